@@ -1,0 +1,157 @@
+# make            the program (build/moonpit) and the module for stock Lua (build/lib/moonpit/core.so)
+# make demo       install what is missing, build, and run the main job in a container
+# make test       the same set-up, then the specs under ASan and UBSan; SPEC=tests/x_spec.lua picks one
+# make bench      the same set-up, then the benchmarks
+# make install    honours PREFIX and DESTDIR, as does make uninstall
+# make lint       every checker; make format rewrites the sources
+#
+# V=1 shows the commands. WERROR=1 makes warnings errors.
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LUADIR ?= $(PREFIX)/share/lua/5.4
+LIBDIR ?= $(PREFIX)/lib/lua/5.4
+
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+LUA ?= lua5.4
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+
+Q := $(if $(V),,@)
+step = @mkdir -p $(@D) && printf '  %-6s %s\n' $1 $@
+first_program = $(firstword $(foreach name,$1,$(if $(shell command -v $(name)),$(name))))
+pkg_config = $(shell $(PKG_CONFIG) $1 2>/dev/null)
+
+# Libraries
+
+LUA_PC ?= $(firstword $(foreach name,lua5.4 lua-5.4 lua54,$(if $(call pkg_config,--modversion $(name)),$(name))) lua)
+LUA_CFLAGS ?= $(call pkg_config,--cflags $(LUA_PC))
+LUA_LIBS ?= $(call pkg_config,--libs $(LUA_PC))
+PACKAGES := libcurl libarchive libcrypto
+PACKAGE_LIBS := $(call pkg_config,--libs $(PACKAGES))
+
+DIALECT := -std=c11 -D_GNU_SOURCE -Icore -Wall -Wextra $(if $(WERROR),-Werror)
+HOST_FLAGS := $(DIALECT) -Icore/include -fPIC -fvisibility=hidden $(LUA_CFLAGS) $(call pkg_config,--cflags $(PACKAGES))
+GUEST_FLAGS := $(DIALECT) -O2 -static -s -ffunction-sections -fdata-sections -Wl,--gc-sections
+SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+# With GCC's two shared runtimes UBSan ignores log_path, and a child's report would go unnoticed.
+SANITIZE_RUNTIME = $(if $(findstring clang,$(shell $(CC) --version)),,-static-libasan -static-libubsan)
+
+# Sources
+
+CORE_SOURCES := $(wildcard core/*.c)
+CLI_SOURCES := $(wildcard core/cli/*.c)
+GUEST_SOURCES := $(wildcard core/guest/*.c)
+GUEST_INPUTS := $(GUEST_SOURCES) $(wildcard core/guest/*.h core/protocol.h) build/gen/sources.list Makefile
+MODULES := $(sort $(shell find lua/moonpit -name '*.lua' 2>/dev/null))
+
+MACHINE := $(shell uname -m)
+guest_compiler = $(call first_program,$(if $(filter $1,$(MACHINE)),musl-gcc $(firstword $(CC)),$1-linux-musl-gcc $1-linux-gnu-gcc))
+GUEST_CC_amd64 ?= $(call guest_compiler,x86_64)
+GUEST_CC_arm64 ?= $(call guest_compiler,aarch64)
+GUESTS := $(foreach arch,amd64 arm64,$(if $(GUEST_CC_$(arch)),build/guest/$(arch)))
+
+# Building
+
+.PHONY: all sanitize libraries FORCE
+all: build/moonpit build/lib/moonpit/core.so
+sanitize: build/sanitize/moonpit build/sanitize/lib/moonpit/core.so build/sanitize/guest
+
+libraries:
+	@$(PKG_CONFIG) --exists --print-errors $(PACKAGES) $(if $(filter file,$(origin LUA_LIBS)),$(LUA_PC)) || \
+	  { echo 'A library is missing: run scripts/setup.sh build' >&2; exit 1; }
+
+# A list changes only when a file comes or goes, which no timestamp would show.
+build/gen/sources.list: LIST = $(CORE_SOURCES) $(CLI_SOURCES) $(GUEST_SOURCES)
+build/gen/guests.list: LIST = $(GUESTS)
+build/gen/modules.list: LIST = $(MODULES)
+build/gen/sources.list build/gen/guests.list build/gen/modules.list: FORCE
+	@mkdir -p $(@D) && echo $(LIST) | cmp -s - $@ || echo $(LIST) >$@
+
+build/gen/guests.c: $(GUESTS)
+build/gen/modules.c: $(MODULES)
+build/gen/guests.c build/gen/modules.c: build/gen/%.c: build/gen/%.list scripts/embed.lua
+	$(call step,EMBED)
+	$(Q)$(LUA) scripts/embed.lua $* $$(cat $<) >$@
+
+$(GUESTS): build/guest/%: $(GUEST_INPUTS)
+	$(call step,CC)
+	$(Q)$(GUEST_CC_$*) $(GUEST_FLAGS) -o $@ $(GUEST_SOURCES)
+
+build/sanitize/guest: $(GUEST_INPUTS)
+	$(call step,CC)
+	$(Q)$(CC) $(DIALECT) $(SANITIZE) $(SANITIZE_RUNTIME) -o $@ $(GUEST_SOURCES)
+
+# The generated files hold only data, so both builds share their objects.
+build/gen/%.o: build/gen/%.c core/embedded.h
+	$(Q)$(CC) $(HOST_FLAGS) -c -o $@ $<
+
+# The module and the program in folder $1, compiled with $2; the program is also linked with $3.
+define host_build
+$1/obj/%.o: core/%.c Makefile | libraries
+	$$(call step,CC)
+	$$(Q)$$(CC) $$(HOST_FLAGS) $$(CPPFLAGS) $2 -MMD -MP -c -o $$@ $$<
+
+$1/lib/moonpit/core.so $1/moonpit: $(CORE_SOURCES:core/%.c=$1/obj/%.o) build/gen/guests.o build/gen/sources.list
+
+$1/lib/moonpit/core.so:
+	$$(call step,LINK)
+	$$(Q)$$(CC) $2 $$(LDFLAGS) -shared -o $$@ $$(filter %.o,$$^) $$(PACKAGE_LIBS)
+
+# -E lets lua-cjson find Lua's symbols where liblua is a static library.
+$1/moonpit: $(CLI_SOURCES:core/%.c=$1/obj/%.o) build/gen/modules.o
+	$$(call step,LINK)
+	$$(Q)$$(CC) $2 $3 $$(LDFLAGS) -Wl,-E -o $$@ $$(filter %.o,$$^) $$(LUA_LIBS) $$(PACKAGE_LIBS)
+
+-include $(wildcard $1/obj/*.d $1/obj/cli/*.d)
+endef
+
+$(eval $(call host_build,build,$$(CFLAGS)))
+$(eval $(call host_build,build/sanitize,$$(SANITIZE),$$(SANITIZE_RUNTIME)))
+
+# Running. Each builds in a sub-make, which sees the compilers and libraries that set-up has just installed.
+
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+WITH_IMAGES := scripts/engine.sh with scripts/images.sh --
+
+.PHONY: demo bench test
+demo: SCRIPT := scripts/examples/main_job.lua
+bench: SCRIPT := scripts/bench/main.lua
+demo bench:
+	@scripts/setup.sh demo
+	@$(MAKE) -s $(JOBS) all
+	$(Q)$(WITH_IMAGES) build/moonpit run $(SCRIPT) $(ARGS)
+
+test:
+	@scripts/setup.sh test
+	@$(MAKE) -s $(JOBS) all sanitize
+	$(Q)$(WITH_IMAGES) scripts/test.sh $(ARGS) $(SPEC)
+
+# Installing
+
+.PHONY: install uninstall
+install: all
+	install -D -m 755 build/moonpit "$(DESTDIR)$(BINDIR)/moonpit"
+	install -D -m 755 build/lib/moonpit/core.so "$(DESTDIR)$(LIBDIR)/moonpit/core.so"
+	@echo 'install lua/moonpit "$(DESTDIR)$(LUADIR)/moonpit"'
+	$(Q)for file in $(MODULES:lua/%=%); do install -D -m 644 lua/$$file "$(DESTDIR)$(LUADIR)/$$file" || exit; done
+
+uninstall:
+	rm -rf "$(DESTDIR)$(BINDIR)/moonpit" "$(DESTDIR)$(LIBDIR)/moonpit" "$(DESTDIR)$(LUADIR)/moonpit"
+
+# Upkeep
+
+.PHONY: lint format clean print-host-flags
+lint:
+	@scripts/lint.sh $(CHECKS)
+
+format:
+	@scripts/lint.sh --format
+
+clean:
+	rm -rf build
+
+print-host-flags:
+	@echo $(HOST_FLAGS)
