@@ -1,0 +1,94 @@
+#!/usr/bin/env bash
+# Imports the images that the demo and the tests use, with no registry, then runs COMMAND if one is given.
+#
+#   images.sh [debian|busybox|empty]... [-- COMMAND...]
+#
+# They are named moonpit-test/NAME, and go to the engine at DOCKER_HOST or the default socket.
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+# Each root_NAME prints a root file system as a tar, and may use the empty folder $1.
+
+root_debian() {
+  local suite=stable mirror='' sources=() proxy=''
+  if have apt-get; then
+    suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+    # shellcheck disable=SC2016  # apt expands the format
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $suite" 'Component: main' | sed 1q)
+    # mmdebstrap does not read the machine's apt settings.
+    eval "$(apt-config shell proxy Acquire::http::Proxy)"
+  fi
+  [[ -z $mirror ]] || sources=("deb $mirror $suite main")
+  # The mirror's address may hold a password, so it stays out of the image.
+  # shellcheck disable=SC2016  # the hook's shell expands $1
+  http_proxy=${proxy:-${http_proxy:-}} mmdebstrap --quiet --format=tar --variant=essential \
+    --include=python3,procps,curl,ca-certificates,git \
+    --dpkgopt='path-exclude=/usr/share/'{doc,info,locale,man}'/*' \
+    --customize-hook='rm -f "$1/etc/apt/sources.list"' "$suite" - "${sources[@]}"
+}
+
+root_busybox() {
+  local root=$1/root busybox applet
+  busybox=$(command -v busybox || true)
+  if [[ -z $busybox ]] || ldd "$busybox" >/dev/null 2>&1; then
+    # Unpacked, since installing the static build would remove the machine's own.
+    have apt-get || die "a statically linked busybox must be on PATH"
+    (cd "$1" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download busybox-static && dpkg-deb -x ./*.deb package) >&2
+    busybox=$(find "$1/package" -type f -path '*/bin/busybox')
+  fi
+  umask 022
+  mkdir -p "$root"/{bin,etc,home,root,tmp,usr/bin,var}
+  chmod 1777 "$root/tmp"
+  install -m 755 "$busybox" "$root/bin/busybox"
+  for applet in $("$busybox" --list); do
+    [[ $applet == busybox ]] || ln -s busybox "$root/bin/$applet"
+  done
+  ln -s ../../bin/busybox "$root/usr/bin/env"
+  printf '%s\n' root:x:0:0:root:/root:/bin/sh nobody:x:65534:65534:nobody:/home:/bin/false >"$root/etc/passwd"
+  printf '%s\n' root:x:0: nobody:x:65534: >"$root/etc/group"
+  tar --create --numeric-owner --owner=0 --group=0 --directory "$root" .
+}
+
+root_empty() { tar --create --files-from /dev/null; }
+
+# A subshell, so that its trap and umask end with it. The rename keeps a half-built tar out of the cache.
+build_root() (
+  name=$1 tarball=$2
+  mkdir -p "$CACHE"
+  scratch=$(mktemp -d "$CACHE/building.XXXXXX")
+  trap 'rm -rf "$scratch"' EXIT
+  say "Building the image moonpit-test/$name (once; it is kept in $CACHE)"
+  "root_$name" "$scratch" >"$scratch/root.tar"
+  mv "$scratch/root.tar" "$tarball"
+)
+
+import_image() {
+  local name=$1 image=moonpit-test/$1 recipe tarball query reply
+  # The image's comment names its recipe, so that an edit above replaces both the cached tar and the image.
+  recipe=recipe-$({ declare -f "root_$name" && uname -m; } | sha256sum | cut -c1-12)
+  imported() { [[ $(engine_api "/images/$image:latest/json") == *"$recipe"* ]]; }
+  imported && return
+
+  tarball=$CACHE/$name-$recipe.tar
+  [[ -f $tarball ]] || build_root "$name" "$tarball"
+  query="fromSrc=-&repo=$image&tag=latest&message=$recipe"
+  [[ $name == empty ]] ||
+    query+='&changes=ENV+PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin&changes=CMD+%5B%22sh%22%5D'
+  say "Importing $image"
+  reply=$(engine_api "/images/create?$query" --request POST --header 'Content-Type: application/x-tar' -T "$tarball")
+  # A failed import can still answer 200.
+  imported || die "cannot import $image: $reply"
+}
+
+names=()
+while (($#)) && [[ $1 != -- ]]; do
+  declare -F "root_$1" >/dev/null || usage
+  names+=("$1")
+  shift
+done
+((${#names[@]})) || names=(debian busybox empty)
+
+engine_answers || die "no engine answers at ${DOCKER_HOST:-$DEFAULT_ENGINE}"
+for name in "${names[@]}"; do import_image "$name"; done
+(($# < 2)) || exec "${@:2}"
