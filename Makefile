@@ -85,7 +85,7 @@ build/sanitize/guest: $(GUEST_INPUTS)
 	$(Q)$(CC) $(DIALECT) $(SANITIZE) $(SANITIZE_RUNTIME) -o $@ $(GUEST_SOURCES)
 
 # The generated files hold only data, so both builds share their objects.
-build/gen/%.o: build/gen/%.c core/embedded.h
+build/gen/guests.o build/gen/modules.o: %.o: %.c core/embedded.h
 	$(Q)$(CC) $(HOST_FLAGS) -c -o $@ $<
 
 # The module and the program in folder $1, compiled with $2; the program is also linked with $3.
@@ -114,7 +114,7 @@ $(eval $(call host_build,build/sanitize,$$(SANITIZE),$$(SANITIZE_RUNTIME)))
 # Running. Each builds in a sub-make, which sees the compilers and libraries that set-up has just installed.
 
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
-WITH_IMAGES := scripts/engine.sh with scripts/images.sh --
+WITH_IMAGES := scripts/images.sh --build && scripts/engine.sh with scripts/images.sh --
 
 .PHONY: demo bench test
 demo: SCRIPT := scripts/examples/main_job.lua

@@ -2,8 +2,10 @@
 # Imports the images that the demo and the tests use, with no registry, then runs COMMAND if one is given.
 #
 #   images.sh [debian|busybox|empty]... [-- COMMAND...]
+#   images.sh --build [debian|busybox|empty]...
 #
-# They are named moonpit-test/NAME, and go to the engine at DOCKER_HOST or the default socket.
+# They are named moonpit-test/NAME, and go to the engine at DOCKER_HOST or the default socket. --build only fills
+# the cache, and needs no engine: run it before entering a private engine's network, which reaches no mirror.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
@@ -52,35 +54,39 @@ root_busybox() {
 
 root_empty() { tar --create --files-from /dev/null; }
 
+# Named in the cached tar and in the image's comment, so that an edit above replaces both.
+recipe() { { declare -f "root_$1" && uname -m; } | sha256sum | cut -c1-12; }
+tarball() { echo "$CACHE/$1-$(recipe "$1").tar"; }
+
 # A subshell, so that its trap and umask end with it. The rename keeps a half-built tar out of the cache.
 build_root() (
-  name=$1 tarball=$2
+  [[ ! -f $(tarball "$1") ]] || exit 0
   mkdir -p "$CACHE"
   scratch=$(mktemp -d "$CACHE/building.XXXXXX")
   trap 'rm -rf "$scratch"' EXIT
-  say "Building the image moonpit-test/$name (once; it is kept in $CACHE)"
-  "root_$name" "$scratch" >"$scratch/root.tar"
-  mv "$scratch/root.tar" "$tarball"
+  say "Building the image moonpit-test/$1 (once; it is kept in $CACHE)"
+  "root_$1" "$scratch" >"$scratch/root.tar"
+  mv "$scratch/root.tar" "$(tarball "$1")"
 )
 
-import_image() {
-  local name=$1 image=moonpit-test/$1 recipe tarball query reply
-  # The image's comment names its recipe, so that an edit above replaces both the cached tar and the image.
-  recipe=recipe-$({ declare -f "root_$name" && uname -m; } | sha256sum | cut -c1-12)
-  imported() { [[ $(engine_api "/images/$image:latest/json") == *"$recipe"* ]]; }
-  imported && return
+imported() { [[ $(engine_api "/images/moonpit-test/$1:latest/json") == *"recipe-$(recipe "$1")"* ]]; }
 
-  tarball=$CACHE/$name-$recipe.tar
-  [[ -f $tarball ]] || build_root "$name" "$tarball"
-  query="fromSrc=-&repo=$image&tag=latest&message=$recipe"
+import_image() {
+  local name=$1 query reply
+  imported "$name" && return
+  build_root "$name"
+  query="fromSrc=-&repo=moonpit-test/$name&tag=latest&message=recipe-$(recipe "$name")"
   [[ $name == empty ]] ||
     query+='&changes=ENV+PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin&changes=CMD+%5B%22sh%22%5D'
-  say "Importing $image"
-  reply=$(engine_api "/images/create?$query" --request POST --header 'Content-Type: application/x-tar' -T "$tarball")
+  say "Importing moonpit-test/$name"
+  reply=$(engine_api "/images/create?$query" --request POST --header 'Content-Type: application/x-tar' \
+    --upload-file "$(tarball "$name")")
   # A failed import can still answer 200.
-  imported || die "cannot import $image: $reply"
+  imported "$name" || die "cannot import moonpit-test/$name: $reply"
 }
 
+action=import_image
+if [[ ${1:-} == --build ]]; then action=build_root && shift; fi
 names=()
 while (($#)) && [[ $1 != -- ]]; do
   declare -F "root_$1" >/dev/null || usage
@@ -89,6 +95,6 @@ while (($#)) && [[ $1 != -- ]]; do
 done
 ((${#names[@]})) || names=(debian busybox empty)
 
-engine_answers || die "no engine answers at ${DOCKER_HOST:-$DEFAULT_ENGINE}"
-for name in "${names[@]}"; do import_image "$name"; done
+[[ $action == build_root ]] || engine_answers || die "no engine answers at ${DOCKER_HOST:-$DEFAULT_ENGINE}"
+for name in "${names[@]}"; do "$action" "$name"; done
 (($# < 2)) || exec "${@:2}"
