@@ -17,7 +17,8 @@ root_debian() {
   if have apt-get; then
     suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
     # shellcheck disable=SC2016  # apt expands the format
-    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $suite" 'Component: main' | sed 1q)
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $suite" 'Component: main')
+    mirror=${mirror%%$'\n'*}
     # mmdebstrap does not read the machine's apt settings.
     eval "$(apt-config shell proxy Acquire::http::Proxy)"
   fi
@@ -36,7 +37,8 @@ root_busybox() {
   if [[ -z $busybox ]] || ldd "$busybox" >/dev/null 2>&1; then
     # Unpacked, since installing the static build would remove the machine's own.
     have apt-get || die "a statically linked busybox must be on PATH"
-    (cd "$1" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download busybox-static && dpkg-deb -x ./*.deb package) >&2
+    (cd "$1" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download busybox-static) >&2
+    dpkg-deb --extract "$1"/*.deb "$1/package"
     busybox=$(find "$1/package" -type f -path '*/bin/busybox')
   fi
   umask 022

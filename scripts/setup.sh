@@ -1,0 +1,102 @@
+#!/usr/bin/env bash
+# Installs the Debian packages that a job needs and the machine lacks. On other systems it lists them.
+#
+#   setup.sh [--list] build|demo|test|lint...
+#
+# --list prints what is missing and installs nothing.
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+PATH+=:/usr/sbin:/sbin
+
+wanted=()
+
+want_build() {
+  wanted+=(make gcc libc6-dev musl-tools pkg-config lua5.4 liblua5.4-dev lua-cjson libarchive-dev libssl-dev)
+  # Its three builds exclude each other, and any will do.
+  pkg-config --exists libcurl 2>/dev/null || wanted+=(libcurl4-openssl-dev)
+}
+
+want_engine() {
+  if ((EUID)); then
+    wanted+=(podman runc uidmap)
+  else
+    wanted+=(iproute2)
+    # docker.io would displace Docker's own packages.
+    have dockerd || wanted+=(docker.io)
+  fi
+}
+
+want_demo() {
+  want_build
+  wanted+=(curl mmdebstrap procps)
+  # Without root, mmdebstrap works in a user namespace.
+  ((EUID == 0)) || wanted+=(uidmap)
+  if have curl && needs_private_engine; then want_engine; fi
+}
+
+want_test() {
+  want_demo
+  wanted+=(lua-busted lua-filesystem lua-luv lua-socket luarocks docker-registry git openssl socat)
+  # Some specs start an engine of their own, in order to break it.
+  want_engine
+}
+
+want_lint() {
+  want_build
+  wanted+=(clang-format clang-tidy lua-check shellcheck git python3-venv)
+}
+
+find_missing() {
+  local job package installed
+  wanted=() missing=()
+  for job in "${jobs[@]}"; do "want_$job"; done
+  installed=$(dpkg-query --show --showformat '${db:Status-Status} ${Package}\n' 2>/dev/null || true)
+  for package in $(printf '%s\n' "${wanted[@]}" | sort -u); do
+    [[ $'\n'$installed$'\n' == *$'\n'"installed $package"$'\n'* ]] || missing+=("$package")
+  done
+}
+
+install_missing() {
+  local root=() log
+  say "Installing Debian packages: ${missing[*]}"
+  if ((EUID)); then
+    have sudo || die "that needs root, and there is no sudo. As root, run: apt-get install ${missing[*]}"
+    root=(sudo)
+  fi
+  # Debian starts a service on installation: a registry open to the network, an engine that adds a bridge. A policy
+  # file forbids that for as long as apt runs, unless the machine has one of its own.
+  # shellcheck disable=SC2016  # the inner shell expands these
+  local script='
+    apt-get update || true
+    policy=/usr/sbin/policy-rc.d
+    if [ ! -e $policy ] && [ ! -L $policy ]; then
+      trap "rm -f $policy" EXIT
+      trap "exit 1" HUP INT TERM
+      printf "#!/bin/sh\nexit 101\n" >$policy && chmod 755 $policy
+    fi
+    export DEBIAN_FRONTEND=noninteractive
+    apt-get -o DPkg::Lock::Timeout=300 install --yes --no-remove --no-install-recommends "$@"
+  '
+  log=$("${root[@]}" sh -c "$script" sh "${missing[@]}" </dev/null 2>&1) || die "apt-get failed:"$'\n'"$log"
+}
+
+list=false
+if [[ ${1:-} == --list ]]; then list=true && shift; fi
+jobs=("$@")
+(($#)) || usage
+for job in "${jobs[@]}"; do [[ $job =~ ^(build|demo|test|lint)$ ]] || usage; done
+
+find_missing
+if $list; then
+  ((${#missing[@]} == 0)) || printf '%s\n' "${missing[@]}"
+elif ! have apt-get || ! have dpkg-query; then
+  say "This is not Debian, so nothing is installed. You need your system's equivalents of: ${missing[*]}"
+else
+  # Twice, since only curl can tell whether an engine answers, and curl may be among the missing.
+  for _ in 1 2; do
+    ((${#missing[@]})) || break
+    install_missing
+    find_missing
+  done
+fi

@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# Runs busted inside the sanitized program. `make test` builds that, finds an engine, and then calls this.
+#
+#   test.sh [BUSTED_OPTION...] [SPEC...]
+#
+# A sanitizer report from any process fails the run, even from a child whose exit status no spec looks at.
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+cd "$(dirname "$0")/.."
+
+engine_answers || die "no engine answers at ${DOCKER_HOST:-$DEFAULT_ENGINE}; make test starts one"
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+# The busted on PATH may be a shell script, or bound to another version of Lua.
+echo 'require "busted.runner" { standalone = false }' >"$scratch/busted"
+
+# These are for the stock Lua that specs start. The sanitized program has moonpit compiled in.
+export LUA_PATH="$PWD/lua/?.lua;$PWD/lua/?/init.lua;${LUA_PATH:-;}"
+export LUA_CPATH="$PWD/build/lib/?.so;${LUA_CPATH:-;}"
+export ASAN_OPTIONS="detect_leaks=1:log_path=$scratch/report${ASAN_OPTIONS:+:$ASAN_OPTIONS}"
+export UBSAN_OPTIONS="print_stacktrace=1:log_path=$scratch/report${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}"
+
+# Specs run make themselves.
+unset MAKEFLAGS MAKELEVEL MFLAGS
+
+status=0
+build/sanitize/moonpit run "$scratch/busted" "$@" || status=$?
+
+shopt -s nullglob
+reports=("$scratch"/report.*)
+if ((${#reports[@]})); then
+  cat "${reports[@]}" >&2
+  die "the sanitizers reported on ${#reports[@]} process(es)"
+fi
+exit "$status"
