@@ -68,6 +68,7 @@ build_root() (
   trap 'rm -rf "$scratch"' EXIT
   say "Building the image moonpit-test/$1 (once; it is kept in $CACHE)"
   "root_$1" "$scratch" >"$scratch/root.tar"
+  rm -f "$CACHE/$1"-*.tar
   mv "$scratch/root.tar" "$(tarball "$1")"
 )
 
