@@ -3,7 +3,7 @@
 #
 #   engine.sh start DIR             start one in the new or empty folder DIR, and print its DOCKER_HOST
 #   engine.sh enter DIR COMMAND...  run COMMAND with that DOCKER_HOST, sharing the engine's loopback
-#   engine.sh stop DIR              end it and its containers, and remove DIR
+#   engine.sh stop DIR              end it, its containers and what runs in its network, and remove DIR
 #   engine.sh with COMMAND...       run COMMAND against the engine that answers, else against a private one
 #
 # MOONPIT_ENGINE=private makes `with` start one even if another answers. The daemon's process id is in DIR/pid and
@@ -50,6 +50,7 @@ find_holder() {
 launch() {
   setsid "$@" </dev/null >>"$dir/log" 2>&1 &
   echo $! >"$dir/pid"
+  disown
 }
 
 start_docker() {
@@ -72,6 +73,8 @@ start_podman() {
   have podman || die "podman is missing: install podman and uidmap"
   local config=$dir/home/.config/containers driver name
   mkdir -p "$config" "$dir/run" "$dir/tmp"
+  [[ -e /sys/fs/cgroup/cgroup.controllers ]] ||
+    say "Warning: without cgroups v2, rootless Podman ignores limits on memory, CPU and processes"
   # Only the user's systemd can give a rootless container its limits.
   for name in bus systemd; do
     [[ ! -e ${XDG_RUNTIME_DIR:-/nonexistent}/$name ]] || ln -s "$XDG_RUNTIME_DIR/$name" "$dir/run/$name"
@@ -158,6 +161,8 @@ stop() {
   if find_holder; then
     if [[ $kind == docker ]]; then
       within 20 empty_namespace mnt || die "the engine's processes do not end"
+      # What was started with `enter` would keep the network namespace alive.
+      [[ /proc/$holder/ns/net -ef /proc/$$/ns/net ]] || within 20 empty_namespace net
     else
       within 20 empty_namespace user || die "the engine's processes do not end"
       # These files belong to subordinate ids, which only root in the engine's namespace may remove.
