@@ -1,0 +1,56 @@
+/* Connections from hosts, and the jobs that their requests start. */
+#ifndef GUEST_CONNECTION_H
+#define GUEST_CONNECTION_H
+
+#include "protocol.h"
+#include "wire.h"
+
+struct connection;
+
+/* One request being served. An operation's own state is a struct that begins with this one. */
+struct job {
+  struct job *next;
+  struct connection *connection;
+  const struct operation *operation;
+  char *request; /* texts read from the request point into this, and live as long as the job */
+  uint32_t stream;
+  int64_t credit;
+  size_t owed; /* bytes taken from the host and not yet credited */
+  bool finished;
+};
+
+/* `start`, `advance`, `receive` and `end` return 0, or a status that ends the job as a failure. */
+struct operation {
+  size_t size;
+  int (*start)(struct job *, struct reader *arguments);
+  int (*advance)(struct job *); /* once a round */
+  int (*receive)(struct job *, const char *bytes, size_t size);
+  int (*end)(struct job *);
+  void (*release)(struct job *); /* always follows `start`, however the job ends */
+};
+
+/* Serves a host on `in` and `out`. `link` (or -1) is closed with them. */
+void connection_open(int in, int out, int link, bool lifeline);
+void connections_serve(void);
+void connections_close(void);
+bool connections_exist(void);
+bool lifeline_is_cut(void);
+
+/* Whether the windows allow one more frame. */
+bool job_has_room(const struct job *job);
+/* Whether a long job may go on in this round: it has room, and its time slice is not over. */
+bool job_may_continue(const struct job *job);
+
+/* Starts a frame. Put its payload into the returned buffer, then call job_send. */
+struct buffer *job_frame(struct job *job, enum frame_type type);
+void job_send(struct job *job);
+void job_send_bytes(struct job *job, enum frame_type type, const char *bytes, size_t size);
+/* Sends one read of up to `most` bytes from `fd`, and returns what read did. `*sent` may be NULL. */
+ssize_t job_send_from(struct job *job, enum frame_type type, int fd, size_t most, const char **sent);
+/* Starts the result of a job that succeeded. Put its fields, then return job_finish. */
+struct buffer *job_result(struct job *job);
+int job_finish(struct job *job);
+/* Lets the host send `size` more bytes. */
+void job_credit(struct job *job, size_t size);
+
+#endif

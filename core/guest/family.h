@@ -1,0 +1,22 @@
+/* Finds and signals whole process trees through /proc, without forking. */
+#ifndef GUEST_FAMILY_H
+#define GUEST_FAMILY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+/* The descendants of `ancestor`, and the members of `session` with theirs. 0 names none. */
+struct family {
+  pid_t ancestor, session;
+  bool (*is_spared)(pid_t); /* may be NULL */
+};
+
+/* Returns how many live members there were. Signal 0 only counts. */
+size_t family_signal(struct family family, int signal);
+/* SIGKILL that a fork loop cannot outrun. */
+size_t family_kill(struct family family);
+/* 0 for a parent outside the container; -1 when unknown. */
+pid_t parent_of(pid_t pid);
+
+#endif

@@ -1,0 +1,78 @@
+/* The finder, and GLOB, which sends what it finds. */
+#include "finder.h"
+
+#include "operations.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+int finder_open(struct finder *finder, const char *root) {
+  finder->root = realpath(root, NULL);
+  return finder->root ? walker_open(&finder->walker, root, true) : errno;
+}
+
+static bool links_to_file_under_root(const struct finder *finder) {
+  char link[PATH_MAX], target[PATH_MAX];
+  if (snprintf(link, sizeof link, "%s/%s", finder->root, finder->walker.path) >= PATH_MAX) return false;
+  struct stat info;
+  if (!realpath(link, target) || stat(target, &info) < 0 || !S_ISREG(info.st_mode)) return false;
+  size_t size = strlen(finder->root);
+  return size == 1 || (strncmp(target, finder->root, size) == 0 && target[size] == '/');
+}
+
+enum find_step finder_next(struct finder *finder) {
+  struct walker *walker = &finder->walker;
+  const struct patterns *patterns = &finder->patterns;
+  enum walk_step step = walker_next(walker);
+  if (step != WALK_ENTRY) return step == WALK_DONE ? FOUND_ALL : FOUND_NOTHING_YET;
+  if (walker->type == DT_DIR) {
+    int status = !patterns->count || patterns_reach_into(patterns, walker->path) ? walker_enter(walker) : 0;
+    if (status && status != ENOENT) finder->incomplete = true;
+    return FOUND_NOTHING_YET;
+  }
+  if (patterns->count && !patterns_match(patterns, walker->path)) return FOUND_NOTHING_YET;
+  bool is_file = walker->type == DT_REG || (walker->type == DT_LNK && links_to_file_under_root(finder));
+  return is_file ? FOUND_FILE : FOUND_NOTHING_YET;
+}
+
+void finder_close(struct finder *finder) {
+  walker_close(&finder->walker);
+  patterns_free(&finder->patterns);
+  free(finder->root);
+}
+
+struct glob {
+  struct job job;
+  struct finder finder;
+  uint64_t wanted;
+};
+
+static int glob_start(struct job *job, struct reader *arguments) {
+  struct glob *glob = (struct glob *)job;
+  const char *root = get_text(arguments);
+  glob->wanted = get_number(arguments, 4);
+  patterns_read(&glob->finder.patterns, arguments, true);
+  return arguments->bad ? STATUS_BAD_REQUEST : finder_open(&glob->finder, root);
+}
+
+static int glob_advance(struct job *job) {
+  struct glob *glob = (struct glob *)job;
+  while (job_may_continue(job)) {
+    enum find_step step = finder_next(&glob->finder);
+    if (step == FOUND_NOTHING_YET) continue;
+    if (step == FOUND_ALL || !glob->wanted) {
+      put_number(job_result(job), step != FOUND_ALL || glob->finder.incomplete, 1);
+      return job_finish(job);
+    }
+    glob->wanted--;
+    job_send_bytes(job, FRAME_ITEM, glob->finder.walker.path, strlen(glob->finder.walker.path));
+  }
+  return 0;
+}
+
+static void glob_release(struct job *job) { finder_close(&((struct glob *)job)->finder); }
+
+const struct operation glob_operation = {
+    .size = sizeof(struct glob), .start = glob_start, .advance = glob_advance, .release = glob_release};

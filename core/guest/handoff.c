@@ -1,0 +1,114 @@
+#include "handoff.h"
+
+#include "connection.h"
+#include "family.h"
+#include "loop.h"
+
+#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+static int listener = -1;
+
+/*
+ * An abstract name, which needs no writable folder. Containers may share a network namespace, so it holds the
+ * pid namespace; and the program's file name holds its hash, so guests of different builds stay apart.
+ */
+static socklen_t meeting_point(struct sockaddr_un *address) {
+  struct stat space = {0};
+  (void)stat("/proc/self/ns/pid", &space);
+  const char *program = (const char *)getauxval(AT_EXECFN); /* NOLINT(performance-no-int-to-ptr) */
+  const char *slash = program ? strrchr(program, '/') : NULL;
+  *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+  int size = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "moonpit/%.40s/%llu/%u/%u",
+                      slash ? slash + 1 : "", (unsigned long long)space.st_ino, geteuid(), getegid());
+  return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)size);
+}
+
+/* The same user, in this pid namespace, started by the engine and not by anything in the sandbox. */
+static bool is_guest(int peer) {
+  struct ucred who;
+  socklen_t size = sizeof who;
+  return getsockopt(peer, SOL_SOCKET, SO_PEERCRED, &who, &size) == 0 && who.uid == geteuid() && who.pid > 0 &&
+         parent_of(who.pid) == 0;
+}
+
+/* One byte that carries two descriptors. */
+struct parcel {
+  struct msghdr message;
+  struct iovec vector;
+  char byte;
+  _Alignas(struct cmsghdr) char control[CMSG_SPACE(2 * sizeof(int))];
+};
+
+static struct msghdr *wrap(struct parcel *parcel) {
+  *parcel = (struct parcel){.vector = {.iov_base = &parcel->byte, .iov_len = 1}};
+  parcel->message.msg_iov = &parcel->vector;
+  parcel->message.msg_iovlen = 1;
+  parcel->message.msg_control = parcel->control;
+  parcel->message.msg_controllen = sizeof parcel->control;
+  return &parcel->message;
+}
+
+static bool send_streams(int peer) {
+  const int streams[2] = {STDIN_FILENO, STDOUT_FILENO};
+  struct parcel parcel;
+  struct msghdr *message = wrap(&parcel);
+  struct cmsghdr *rights = CMSG_FIRSTHDR(message);
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  rights->cmsg_len = CMSG_LEN(sizeof streams);
+  memcpy(CMSG_DATA(rights), streams, sizeof streams);
+  return sendmsg(peer, message, 0) == 1;
+}
+
+static bool receive_streams(int peer, int streams[2]) {
+  const struct timeval patience = {.tv_sec = 1};
+  setsockopt(peer, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  struct parcel parcel;
+  struct msghdr *message = wrap(&parcel);
+  if (recvmsg(peer, message, MSG_CMSG_CLOEXEC) != 1) return false;
+  struct cmsghdr *rights = CMSG_FIRSTHDR(message);
+  if (!rights || rights->cmsg_type != SCM_RIGHTS || rights->cmsg_len != CMSG_LEN(2 * sizeof(int))) return false;
+  memcpy(streams, CMSG_DATA(rights), 2 * sizeof(int));
+  return true;
+}
+
+bool handoff_offer(void) {
+  struct sockaddr_un address;
+  socklen_t size = meeting_point(&address);
+  int peer = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  char reply;
+  bool taken = connect(peer, (struct sockaddr *)&address, size) == 0 && is_guest(peer) && send_streams(peer) &&
+               read(peer, &reply, 1) == 1;
+  /* The engine ends the stream when this process exits, so stay until the other guest hangs up. */
+  while (taken && read(peer, &reply, 1) > 0)
+    continue;
+  close_fd(&peer);
+  return taken;
+}
+
+void handoff_listen(void) {
+  struct sockaddr_un address;
+  socklen_t size = meeting_point(&address);
+  listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (bind(listener, (struct sockaddr *)&address, size) < 0 || listen(listener, SOMAXCONN) < 0) close_fd(&listener);
+}
+
+void handoff_accept(void) {
+  loop_watch(listener, POLLIN);
+  if (!loop_ready(listener)) return;
+  int peer = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+  int streams[2];
+  if (peer < 0 || !is_guest(peer) || !receive_streams(peer, streams)) {
+    close_fd(&peer);
+    return;
+  }
+  (void)send(peer, "", 1, MSG_NOSIGNAL);
+  connection_open(streams[0], streams[1], peer, false);
+}

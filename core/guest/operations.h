@@ -1,0 +1,14 @@
+/* Everything that a host can ask for. */
+#ifndef GUEST_OPERATIONS_H
+#define GUEST_OPERATIONS_H
+
+#include "connection.h"
+
+extern const struct operation run_operation, kill_all_operation, stat_operation, read_operation, lines_operation,
+    write_operation, mkdir_operation, symlink_operation, attributes_operation, rename_operation, remove_operation,
+    walk_operation, glob_operation, search_operation;
+
+/* NULL for an unknown code. */
+const struct operation *operation_for(uint64_t code);
+
+#endif

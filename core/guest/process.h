@@ -1,0 +1,33 @@
+/* Commands from start to end: their deadline, their tree, and what really ended them. */
+#ifndef GUEST_PROCESS_H
+#define GUEST_PROCESS_H
+
+#include "keeper.h"
+#include "protocol.h"
+#include "wire.h"
+
+struct process {
+  struct process *next;
+  pid_t pid, keeper; /* 0 when unknown or reaped */
+  int reports;
+  enum { RUNNING, TERMINATING, KILLING } phase;
+  uint64_t started, deadline, duration, kills_before;
+  bool exited; /* the command itself has */
+  bool ended;  /* and nothing more will happen */
+  bool released;
+  enum run_outcome outcome;
+  int error, status;
+  unsigned ending;
+};
+
+/* Returns NULL and sets errno on failure. A timeout of 0 is none. */
+struct process *process_start(const struct launch *launch, uint64_t timeout);
+/* Gives the process up. If it has not ended, its whole tree is killed. */
+void process_release(struct process *process);
+void process_put_ending(struct buffer *buffer, const struct process *process);
+
+/* Reaps children and enforces deadlines. Returns whether any child is left. */
+bool processes_supervise(void);
+bool is_keeper(pid_t pid);
+
+#endif

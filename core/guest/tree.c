@@ -1,0 +1,143 @@
+/* WALK: a folder's entries, or a whole tree's with their contents. REMOVE: a whole tree, deleted. */
+#include "loop.h"
+#include "operations.h"
+#include "paths.h"
+#include "patterns.h"
+#include "walker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+struct walk {
+  struct job job;
+  struct walker walker;
+  struct patterns excluded;
+  uint64_t flags, wanted;
+  int fd;        /* of the file being sent */
+  uint64_t left; /* of the size that its entry gave */
+};
+
+static int walk_start(struct job *job, struct reader *arguments) {
+  struct walk *walk = (struct walk *)job;
+  walk->fd = -1;
+  const char *root = get_text(arguments);
+  walk->flags = get_number(arguments, 1);
+  walk->wanted = get_number(arguments, 8);
+  patterns_read(&walk->excluded, arguments, false);
+  return arguments->bad ? STATUS_BAD_REQUEST : walker_open(&walk->walker, root, false);
+}
+
+/* An entry that cannot be read is sent with the reason. One that has vanished is not sent. */
+static void send_entry(struct walk *walk) {
+  struct walker *walker = &walk->walker;
+  struct stat info = {.st_mode = DTTOIF(walker->type)};
+  int status;
+  if (walker->type == DT_REG && (walk->flags & WALK_CONTENTS))
+    status = open_regular(walker->folder, walker->name, &walk->fd, &info);
+  else
+    status = fstatat(walker->folder, walker->name, &info, AT_SYMLINK_NOFOLLOW) < 0 ? errno : 0;
+
+  char link[PATH_MAX];
+  ssize_t link_size = S_ISLNK(info.st_mode) ? readlinkat(walker->folder, walker->name, link, sizeof link) : 0;
+  if (link_size < 0) status = errno;
+  if (!status && S_ISDIR(info.st_mode) && (walk->flags & WALK_RECURSIVE)) status = walker_enter(walker);
+  if (status == ENOENT) return;
+
+  struct buffer *item = job_frame(&walk->job, FRAME_ITEM);
+  put_number(item, (uint64_t)status, 4);
+  put_string(item, walker->path, strlen(walker->path));
+  put_stat(item, &info);
+  put_string(item, link, link_size < 0 ? 0 : (size_t)link_size);
+  job_send(&walk->job);
+  walk->left = (uint64_t)info.st_size;
+  walk->wanted--;
+}
+
+static int send_content(struct walk *walk) {
+  ssize_t size = walk->left ? job_send_from(&walk->job, FRAME_DATA, walk->fd, walk->left, NULL) : 0;
+  if (size < 0) return errno;
+  walk->left -= (size_t)size;
+  if (!size || !walk->left) close_fd(&walk->fd);
+  return 0;
+}
+
+static int walk_advance(struct job *job) {
+  struct walk *walk = (struct walk *)job;
+  while (job_may_continue(job)) {
+    if (walk->fd >= 0) {
+      int status = send_content(walk);
+      if (status) return status;
+      continue;
+    }
+    enum walk_step step = walker_next(&walk->walker);
+    if (step == WALK_LEFT_FOLDER || (step == WALK_ENTRY && patterns_match(&walk->excluded, walk->walker.path)))
+      continue;
+    if (step == WALK_DONE || !walk->wanted) {
+      put_number(job_result(job), step != WALK_DONE, 1);
+      return job_finish(job);
+    }
+    send_entry(walk);
+  }
+  return 0;
+}
+
+static void walk_release(struct job *job) {
+  struct walk *walk = (struct walk *)job;
+  close_fd(&walk->fd);
+  walker_close(&walk->walker);
+  patterns_free(&walk->excluded);
+}
+
+const struct operation walk_operation = {
+    .size = sizeof(struct walk), .start = walk_start, .advance = walk_advance, .release = walk_release};
+
+struct removal {
+  struct job job;
+  struct walker walker;
+  const char *root;
+  uint64_t removed;
+};
+
+static int finish_removal(struct removal *removal) {
+  put_number(job_result(&removal->job), removal->removed + 1, 8);
+  return job_finish(&removal->job);
+}
+
+static int remove_start(struct job *job, struct reader *arguments) {
+  struct removal *removal = (struct removal *)job;
+  removal->root = get_text(arguments);
+  if (arguments->bad) return STATUS_BAD_REQUEST;
+  struct stat info;
+  if (lstat(removal->root, &info) < 0) return errno;
+  if (!S_ISDIR(info.st_mode)) return unlink(removal->root) < 0 ? errno : finish_removal(removal);
+  return rmdir(removal->root) == 0 ? finish_removal(removal) : walker_open(&removal->walker, removal->root, false);
+}
+
+static int remove_entry(struct removal *removal, enum walk_step step) {
+  struct walker *walker = &removal->walker;
+  bool folder = walker->type == DT_DIR;
+  if (unlinkat(walker->folder, walker->name, folder ? AT_REMOVEDIR : 0) == 0) {
+    removal->removed++;
+    return 0;
+  }
+  if (errno == ENOENT) return 0;
+  return folder && step == WALK_ENTRY && errno != EBUSY ? walker_enter(walker) : errno;
+}
+
+static int remove_advance(struct job *job) {
+  struct removal *removal = (struct removal *)job;
+  while (job_may_continue(job)) {
+    enum walk_step step = walker_next(&removal->walker);
+    if (step == WALK_DONE) return rmdir(removal->root) < 0 ? errno : finish_removal(removal);
+    int status = remove_entry(removal, step);
+    if (status) return status;
+  }
+  return 0;
+}
+
+static void remove_release(struct job *job) { walker_close(&((struct removal *)job)->walker); }
+
+const struct operation remove_operation = {
+    .size = sizeof(struct removal), .start = remove_start, .advance = remove_advance, .release = remove_release};

@@ -1,0 +1,203 @@
+/* WRITE: replaces a file's content and nothing else about it, by rename where that is possible. */
+#include "drain.h"
+#include "loop.h"
+#include "operations.h"
+#include "paths.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+enum { REMEMBERED_EDITS = 64 };
+
+struct write {
+  struct job job;
+  int fd;
+  enum { NOT_OPEN, NEW_FILE, STAGED, IN_PLACE } method;
+  uint64_t flags, size, written, expected_hash, hash;
+  mode_t mode;
+  struct timespec time;
+  char target[PATH_MAX], stage[PATH_MAX];
+};
+
+/* What the latest edits produced, to tell another edit, which is worth a retry, from a command's change. */
+static uint64_t edit_hashes[REMEMBERED_EDITS];
+static size_t edit_count;
+
+static int check_unchanged(const struct write *file) {
+  if (!(file->flags & WRITE_IF_UNCHANGED)) return 0;
+  int fd;
+  struct stat info;
+  if (open_regular(AT_FDCWD, file->target, &fd, &info)) return STATUS_CONFLICT;
+  uint64_t hash = HASH_START;
+  const char *bytes;
+  for (ssize_t size, left = info.st_size; left > 0 && (size = drain_read(fd, SIZE_MAX, &bytes)) > 0; left -= size)
+    hash = hash_bytes(hash, bytes, (size_t)size);
+  close(fd);
+  if (hash == file->expected_hash) return 0;
+  for (size_t i = 0; i < REMEMBERED_EDITS; i++)
+    if (edit_hashes[i] == hash) return STATUS_SUPERSEDED;
+  return STATUS_CONFLICT;
+}
+
+static int create(struct write *file, const char *path) {
+  file->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, file->mode);
+  return file->fd < 0 ? errno : 0;
+}
+
+static int create_stage(struct write *file) {
+  const char *slash = strrchr(file->target, '/');
+  int folder_size = slash ? (int)(slash + 1 - file->target) : 0;
+  static unsigned serial;
+  int size = snprintf(file->stage, PATH_MAX, "%.*s.moonpit-%llx-%x", folder_size, file->target,
+                      (unsigned long long)now(), serial++);
+  int status = size >= PATH_MAX ? ENAMETOOLONG : create(file, file->stage);
+  if (!status) file->method = STAGED;
+  return status;
+}
+
+static int open_new(struct write *file) {
+  if (!(file->flags & WRITE_DIRECT)) return create_stage(file);
+  int status = create(file, file->target);
+  if (!status) file->method = NEW_FILE;
+  return status;
+}
+
+/* The space is taken first, so that a full disk leaves the old content whole. */
+static int open_in_place(struct write *file) {
+  int status = check_unchanged(file);
+  if (status) return status;
+  file->fd = open(file->target, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+  if (file->fd < 0) return errno;
+  file->method = IN_PLACE;
+  bool full = file->size && fallocate(file->fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)file->size) < 0 &&
+              (errno == ENOSPC || errno == EDQUOT || errno == EFBIG);
+  return full ? errno : 0;
+}
+
+/* A security label is given afresh to a new file; an access list or a user's attribute would be lost. */
+static bool has_attributes(const char *path) {
+  char names[1024];
+  ssize_t size = listxattr(path, names, sizeof names);
+  for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1)
+    if (strncmp(names + at, "security.", 9) != 0) return true;
+  return size < 0 && errno == ERANGE;
+}
+
+static void discard(struct write *file) {
+  close_fd(&file->fd);
+  if (file->method == STAGED) unlink(file->stage);
+  if (file->method == NEW_FILE) unlink(file->target);
+  file->method = NOT_OPEN;
+}
+
+static bool stage_like(struct write *file, const struct stat *old) {
+  struct stat new;
+  if (create_stage(file) || fstat(file->fd, &new) < 0) return false;
+  bool same_owner = new.st_uid == old->st_uid &&new.st_gid == old->st_gid;
+  if (!same_owner && fchown(file->fd, old->st_uid, old->st_gid) < 0) return false;
+  return (new.st_mode & 07777) == file->mode || fchmod(file->fd, file->mode) == 0;
+}
+
+static int open_existing(struct write *file, const struct stat *old) {
+  int status = require_regular(old);
+  if (status) return status;
+  if (file->flags & WRITE_EXCLUSIVE) return EEXIST;
+  if (!(file->flags & WRITE_FORCE) && access(file->target, W_OK) < 0) return errno;
+  if (!(file->flags & WRITE_MODE)) file->mode = old->st_mode & 07777;
+  bool ours = old->st_uid == geteuid();
+  if (ours && old->st_nlink == 1 && !has_attributes(file->target) && stage_like(file, old)) return 0;
+  discard(file);
+  return open_in_place(file);
+}
+
+static int write_start(struct job *job, struct reader *arguments) {
+  struct write *file = (struct write *)job;
+  file->fd = -1;
+  file->hash = HASH_START;
+  const char *path = get_text(arguments);
+  file->flags = get_number(arguments, 1);
+  file->mode = (mode_t)get_number(arguments, 4);
+  file->size = get_number(arguments, 8);
+  file->time = get_time(arguments);
+  file->expected_hash = get_number(arguments, 8);
+  if (arguments->bad) return STATUS_BAD_REQUEST;
+
+  /* In a tree most files are new, and creating one is the cheapest way to learn that. */
+  if ((file->flags & WRITE_DIRECT) && snprintf(file->target, PATH_MAX, "%s", path) < PATH_MAX && !open_new(file))
+    return 0;
+  struct stat old;
+  int status = follow_links(path, file->target, &old);
+  if (status) return status;
+  if (old.st_mode) return open_existing(file, &old);
+  if (file->flags & WRITE_IF_UNCHANGED) return STATUS_CONFLICT;
+  status = open_new(file);
+  if (status == ENOENT && !(status = make_parents(file->target))) status = open_new(file);
+  return status;
+}
+
+static int write_receive(struct job *job, const char *bytes, size_t size) {
+  struct write *file = (struct write *)job;
+  if (file->flags & WRITE_IF_UNCHANGED) file->hash = hash_bytes(file->hash, bytes, size);
+  file->written += size;
+  job_credit(job, size);
+  return write_all(file->fd, bytes, size);
+}
+
+static int finish_content(struct write *file) {
+  if (file->method == IN_PLACE) {
+    if (ftruncate(file->fd, (off_t)file->written) < 0) return errno;
+    if (file->flags & WRITE_MODE) (void)fchmod(file->fd, file->mode); /* another's file keeps its own */
+  } else if (file->mode & (S_ISUID | S_ISGID)) {
+    (void)fchmod(file->fd, file->mode); /* writing cleared these bits */
+  }
+  if (file->flags & WRITE_TIME) (void)futimens(file->fd, (struct timespec[]){file->time, file->time});
+  int status = close(file->fd) < 0 ? errno : 0;
+  file->fd = -1;
+  return status;
+}
+
+/* A file that is a mount point cannot be renamed over, and only trying tells. */
+static int copy_stage_in_place(struct write *file) {
+  int stage = open(file->stage, O_RDONLY | O_CLOEXEC);
+  if (stage < 0) return errno;
+  discard(file);
+  int status = open_in_place(file);
+  const char *bytes;
+  for (ssize_t size; !status && (size = drain_read(stage, SIZE_MAX, &bytes));)
+    status = size < 0 ? errno : write_all(file->fd, bytes, (size_t)size);
+  close(stage);
+  return status ? status : finish_content(file);
+}
+
+static int commit_stage(struct write *file) {
+  int status = check_unchanged(file);
+  if (status) return status;
+  struct stat taken;
+  if ((file->flags & WRITE_EXCLUSIVE) && lstat(file->target, &taken) == 0) return EEXIST;
+  if (rename(file->stage, file->target) == 0) return 0;
+  return errno == EBUSY ? copy_stage_in_place(file) : errno;
+}
+
+static int write_end(struct job *job) {
+  struct write *file = (struct write *)job;
+  int status = finish_content(file);
+  if (!status && file->method == STAGED) status = commit_stage(file);
+  if (status) return status;
+  if (file->flags & WRITE_IF_UNCHANGED) edit_hashes[edit_count++ % REMEMBERED_EDITS] = file->hash;
+  put_number(job_result(job), file->method == STAGED, 1);
+  file->method = NOT_OPEN;
+  return job_finish(job);
+}
+
+static void write_release(struct job *job) { discard((struct write *)job); }
+
+const struct operation write_operation = {.size = sizeof(struct write),
+                                          .start = write_start,
+                                          .receive = write_receive,
+                                          .end = write_end,
+                                          .release = write_release};
