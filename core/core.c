@@ -1,0 +1,39 @@
+/* The private module moonpit.core. lua/meta/core.lua describes it. */
+#include "core.h"
+
+#include "embedded.h"
+
+#include <string.h>
+
+static int core_guest(lua_State *L) {
+  const char *architecture = luaL_checkstring(L, 1);
+  const struct moonpit_file *guest = moonpit_guests;
+  while (guest->name && strcmp(guest->name, architecture) != 0)
+    guest++;
+  if (guest->name)
+    lua_pushlstring(L, (const char *)guest->bytes, guest->size);
+  else
+    luaL_pushfail(L);
+  return 1;
+}
+
+/* Lua's own `<` follows the host's locale. */
+static int core_precedes(lua_State *L) {
+  size_t left_size, right_size;
+  const char *left = luaL_checklstring(L, 1, &left_size), *right = luaL_checklstring(L, 2, &right_size);
+  int order = memcmp(left, right, left_size < right_size ? left_size : right_size);
+  lua_pushboolean(L, order < 0 || (order == 0 && left_size < right_size));
+  return 1;
+}
+
+int luaopen_moonpit_core(lua_State *L) {
+  static const luaL_Reg functions[] = {{"guest", core_guest}, {"precedes", core_precedes}, {NULL, NULL}};
+  luaL_newlib(L, functions);
+  moonpit_add_loop(L);
+  moonpit_add_transfer(L);
+  moonpit_add_descriptor(L);
+  moonpit_add_files(L);
+  moonpit_add_tar(L);
+  moonpit_add_crypto(L);
+  return 1;
+}

@@ -1,0 +1,69 @@
+/* A file descriptor with an owner. */
+#include "core.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define DESCRIPTOR "moonpit.descriptor"
+
+int *moonpit_new_descriptor(lua_State *L) {
+  int *fd = moonpit_new_object(L, DESCRIPTOR, sizeof *fd);
+  *fd = -1;
+  return fd;
+}
+
+int moonpit_check_descriptor(lua_State *L, int index) {
+  int fd = *(int *)luaL_checkudata(L, index, DESCRIPTOR);
+  luaL_argcheck(L, fd >= 0, index, "the descriptor is closed");
+  return fd;
+}
+
+static int descriptor_release(lua_State *L) {
+  int *fd = luaL_checkudata(L, 1, DESCRIPTOR);
+  int result = *fd < 0 ? 0 : close(*fd);
+  *fd = -1;
+  return moonpit_succeed_unless(L, result);
+}
+
+static int descriptor_read(lua_State *L) {
+  int fd = moonpit_check_descriptor(L, 1);
+  size_t most = (size_t)luaL_checkinteger(L, 2);
+  luaL_Buffer buffer;
+  char *place = luaL_buffinitsize(L, &buffer, most);
+  ssize_t size = TEMP_FAILURE_RETRY(read(fd, place, most));
+  int error = errno;
+  luaL_pushresultsize(&buffer, size > 0 ? (size_t)size : 0);
+  if (size < 0 && error != EAGAIN) return moonpit_fail_errno(L, error);
+  return size != 0;
+}
+
+static int descriptor_write(lua_State *L) {
+  int fd = moonpit_check_descriptor(L, 1);
+  size_t size, offset = (size_t)luaL_optinteger(L, 3, 0);
+  const char *data = luaL_checklstring(L, 2, &size);
+  luaL_argcheck(L, offset <= size, 3, "past the end");
+  ssize_t written = TEMP_FAILURE_RETRY(write(fd, data + offset, size - offset));
+  if (written < 0 && errno != EAGAIN) return moonpit_fail_errno(L, errno);
+  lua_pushinteger(L, written < 0 ? 0 : written);
+  return 1;
+}
+
+static int descriptor_rewind(lua_State *L) {
+  return moonpit_succeed_unless(L, (int)lseek(moonpit_check_descriptor(L, 1), 0, SEEK_SET));
+}
+
+static int descriptor_number(lua_State *L) {
+  lua_pushinteger(L, moonpit_check_descriptor(L, 1));
+  return 1;
+}
+
+void moonpit_add_descriptor(lua_State *L) {
+  static const luaL_Reg methods[] = {
+      {"read", descriptor_read},
+      {"write", descriptor_write},
+      {"rewind", descriptor_rewind},
+      {"number", descriptor_number},
+      {NULL, NULL},
+  };
+  moonpit_define_type(L, DESCRIPTOR, methods, descriptor_release);
+}

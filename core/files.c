@@ -1,0 +1,125 @@
+/* The host's file system. A path is relative to an open folder, or with nil to the current one. */
+#include "core.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int check_folder(lua_State *L) { return lua_isnil(L, 1) ? AT_FDCWD : moonpit_check_descriptor(L, 1); }
+
+static int files_open(lua_State *L) {
+  static const char *const names[] = {"file", "folder", "new", NULL};
+  static const int flags[] = {O_RDONLY | O_NONBLOCK, O_RDONLY | O_DIRECTORY, O_RDWR | O_CREAT | O_EXCL};
+  int folder = check_folder(L);
+  const char *path = moonpit_check_text(L, 2);
+  int how = flags[luaL_checkoption(L, 3, NULL, names)] | (lua_toboolean(L, 4) ? 0 : O_NOFOLLOW);
+  int *fd = moonpit_new_descriptor(L);
+  *fd = openat(folder, path, how | O_CLOEXEC | O_NOCTTY, 0600);
+  return *fd < 0 ? moonpit_fail_errno(L, errno) : 1;
+}
+
+static int files_stat(lua_State *L) {
+  struct stat info;
+  const char *path = moonpit_check_text(L, 2);
+  int flags = (lua_toboolean(L, 3) ? 0 : AT_SYMLINK_NOFOLLOW) | (lua_isnil(L, 1) ? 0 : AT_EMPTY_PATH);
+  if (fstatat(check_folder(L), path, &info, flags) < 0) return moonpit_fail_errno(L, errno);
+  lua_createtable(L, 0, 6);
+  moonpit_set_integer(L, "mode", info.st_mode);
+  moonpit_set_integer(L, "size", info.st_size);
+  moonpit_set_integer(L, "seconds", info.st_mtim.tv_sec);
+  moonpit_set_integer(L, "nanoseconds", info.st_mtim.tv_nsec);
+  moonpit_set_integer(L, "device", (lua_Integer)info.st_dev);
+  moonpit_set_integer(L, "inode", (lua_Integer)info.st_ino);
+  return 1;
+}
+
+/* One batch of names a call, straight from the descriptor: there is no DIR for a raise to leak. */
+static int files_names(lua_State *L) {
+  _Alignas(struct dirent64) char batch[16 << 10];
+  ssize_t size = getdents64(moonpit_check_descriptor(L, 1), batch, sizeof batch);
+  if (size < 0) return moonpit_fail_errno(L, errno);
+  luaL_checktype(L, 2, LUA_TTABLE);
+  lua_Integer count = (lua_Integer)lua_rawlen(L, 2);
+  for (ssize_t at = 0; at < size;) {
+    const struct dirent64 *entry = (const void *)(batch + at);
+    at += entry->d_reclen;
+    if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) continue;
+    lua_pushstring(L, entry->d_name);
+    lua_rawseti(L, 2, ++count);
+  }
+  lua_pushboolean(L, size > 0);
+  return 1;
+}
+
+static int files_readlink(lua_State *L) {
+  char target[PATH_MAX];
+  ssize_t size = readlinkat(check_folder(L), moonpit_check_text(L, 2), target, sizeof target);
+  if (size < 0) return moonpit_fail_errno(L, errno);
+  lua_pushlstring(L, target, (size_t)size);
+  return 1;
+}
+
+static int files_realpath(lua_State *L) {
+  char resolved[PATH_MAX];
+  if (!realpath(moonpit_check_text(L, 1), resolved)) return moonpit_fail_errno(L, errno);
+  lua_pushstring(L, resolved);
+  return 1;
+}
+
+static int files_mkdir(lua_State *L) {
+  return moonpit_succeed_unless(L, mkdirat(check_folder(L), moonpit_check_text(L, 2), (mode_t)luaL_checkinteger(L, 3)));
+}
+
+static int files_symlink(lua_State *L) {
+  return moonpit_succeed_unless(L, symlinkat(moonpit_check_text(L, 3), check_folder(L), moonpit_check_text(L, 2)));
+}
+
+static int files_rename(lua_State *L) {
+  int folder = check_folder(L);
+  return moonpit_succeed_unless(L, renameat(folder, moonpit_check_text(L, 2), folder, moonpit_check_text(L, 3)));
+}
+
+static int files_unlink(lua_State *L) {
+  return moonpit_succeed_unless(L, unlinkat(check_folder(L), moonpit_check_text(L, 2), 0));
+}
+
+static int files_chmod(lua_State *L) {
+  return moonpit_succeed_unless(L, fchmod(moonpit_check_descriptor(L, 1), (mode_t)luaL_checkinteger(L, 2)));
+}
+
+static int files_touch(lua_State *L) {
+  struct timespec time = {.tv_sec = luaL_checkinteger(L, 3), .tv_nsec = luaL_checkinteger(L, 4)};
+  const struct timespec times[2] = {time, time};
+  return moonpit_succeed_unless(L, utimensat(check_folder(L), moonpit_check_text(L, 2), times, AT_SYMLINK_NOFOLLOW));
+}
+
+static int files_fnmatch(lua_State *L) {
+  lua_pushboolean(L, fnmatch(moonpit_check_text(L, 1), moonpit_check_text(L, 2), FNM_NOESCAPE) == 0);
+  return 1;
+}
+
+void moonpit_add_files(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"open", files_open},
+      {"stat", files_stat},
+      {"names", files_names},
+      {"readlink", files_readlink},
+      {"realpath", files_realpath},
+      {"mkdir", files_mkdir},
+      {"symlink", files_symlink},
+      {"rename", files_rename},
+      {"unlink", files_unlink},
+      {"chmod", files_chmod},
+      {"touch", files_touch},
+      {"fnmatch", files_fnmatch},
+      {NULL, NULL},
+  };
+  luaL_setfuncs(L, functions, 0);
+}

@@ -1,0 +1,141 @@
+/* Tar through libarchive: a writer that yields bytes, and a reader of an open file. */
+#include "core.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <errno.h>
+
+#define WRITER "moonpit.tar_writer"
+#define READER "moonpit.tar_reader"
+
+enum { CHUNK = 128 << 10 };
+
+struct tar {
+  struct archive *archive;
+  struct archive_entry *entry; /* the writer's */
+  struct moonpit_bytes output;
+  bool abandoned; /* or closing would pad an unfinished file to its full size, in memory */
+};
+
+static struct tar *check_tar(lua_State *L, const char *type) {
+  struct tar *tar = luaL_checkudata(L, 1, type);
+  luaL_argcheck(L, tar->archive, 1, "the archive is closed");
+  return tar;
+}
+
+static int fail(lua_State *L, struct tar *tar) {
+  const char *message = archive_error_string(tar->archive);
+  return moonpit_fail(L, message ? message : "damaged archive", archive_errno(tar->archive));
+}
+
+static int release(struct tar *tar) {
+  if (tar->archive) archive_free(tar->archive);
+  archive_entry_free(tar->entry);
+  moonpit_bytes_free(&tar->output);
+  *tar = (struct tar){0};
+  return 0;
+}
+
+static int writer_release(lua_State *L) {
+  struct tar *tar = luaL_checkudata(L, 1, WRITER);
+  tar->abandoned = true;
+  return release(tar);
+}
+
+static int reader_release(lua_State *L) { return release(luaL_checkudata(L, 1, READER)); }
+
+static la_ssize_t on_output(struct archive *archive, void *context, const void *data, size_t size) {
+  (void)archive;
+  struct tar *tar = context;
+  return !tar->abandoned && moonpit_bytes_add(&tar->output, data, size) ? (la_ssize_t)size : -1;
+}
+
+static int core_tar_writer(lua_State *L) {
+  struct tar *tar = moonpit_new_object(L, WRITER, sizeof *tar);
+  tar->archive = archive_write_new();
+  tar->entry = archive_entry_new();
+  if (!tar->archive || !tar->entry) return moonpit_fail_errno(L, ENOMEM);
+  archive_write_set_format_gnutar(tar->archive); /* it keeps names as bytes; pax would convert them by locale */
+  archive_write_set_bytes_per_block(tar->archive, 0);
+  return archive_write_open(tar->archive, tar, NULL, on_output, NULL) == ARCHIVE_OK ? 1 : fail(L, tar);
+}
+
+/* Each writing method returns the bytes that it produced. */
+static int produced(lua_State *L, struct tar *tar, bool ok) {
+  if (!ok) return fail(L, tar);
+  moonpit_bytes_take(L, &tar->output);
+  return 1;
+}
+
+static int writer_entry(lua_State *L) {
+  struct tar *tar = check_tar(L, WRITER);
+  luaL_checktype(L, 2, LUA_TTABLE);
+  struct archive_entry *entry = archive_entry_clear(tar->entry);
+  archive_entry_copy_pathname(entry, moonpit_text_field(L, 2, "path"));
+  archive_entry_copy_symlink(entry, moonpit_text_field(L, 2, "target"));
+  archive_entry_set_mode(entry, (mode_t)moonpit_integer_field(L, 2, "mode"));
+  archive_entry_set_size(entry, moonpit_integer_field(L, 2, "size"));
+  archive_entry_set_mtime(entry, moonpit_integer_field(L, 2, "seconds"), 0);
+  archive_entry_set_uid(entry, moonpit_integer_field(L, 2, "uid"));
+  archive_entry_set_gid(entry, moonpit_integer_field(L, 2, "gid"));
+  return produced(L, tar, archive_write_header(tar->archive, entry) >= ARCHIVE_WARN);
+}
+
+static int writer_write(lua_State *L) {
+  struct tar *tar = check_tar(L, WRITER);
+  size_t size;
+  const char *data = luaL_checklstring(L, 2, &size);
+  return produced(L, tar, archive_write_data(tar->archive, data, size) >= 0);
+}
+
+static int writer_finish(lua_State *L) {
+  struct tar *tar = check_tar(L, WRITER);
+  return produced(L, tar, archive_write_close(tar->archive) == ARCHIVE_OK);
+}
+
+static int core_tar_reader(lua_State *L) {
+  int fd = moonpit_check_descriptor(L, 1);
+  struct tar *tar = moonpit_new_object(L, READER, sizeof *tar);
+  lua_pushvalue(L, 1);
+  lua_setiuservalue(L, -2, 1);
+  tar->archive = archive_read_new();
+  if (!tar->archive) return moonpit_fail_errno(L, ENOMEM);
+  archive_read_support_format_tar(tar->archive);
+  return archive_read_open_fd(tar->archive, fd, CHUNK) == ARCHIVE_OK ? 1 : fail(L, tar);
+}
+
+static int reader_next(lua_State *L) {
+  struct tar *tar = check_tar(L, READER);
+  struct archive_entry *entry;
+  int result = archive_read_next_header(tar->archive, &entry);
+  if (result == ARCHIVE_EOF) return 0;
+  /* A warning is a name that the locale cannot spell. It is kept as its bytes. */
+  if (result != ARCHIVE_OK && result != ARCHIVE_WARN) return fail(L, tar);
+  lua_createtable(L, 0, 7);
+  moonpit_set_text(L, "path", archive_entry_pathname(entry));
+  moonpit_set_text(L, "target", archive_entry_symlink(entry));
+  moonpit_set_text(L, "same_as", archive_entry_hardlink(entry));
+  moonpit_set_integer(L, "mode", archive_entry_mode(entry));
+  moonpit_set_integer(L, "size", archive_entry_size(entry));
+  moonpit_set_integer(L, "seconds", archive_entry_mtime(entry));
+  moonpit_set_integer(L, "nanoseconds", archive_entry_mtime_nsec(entry));
+  return 1;
+}
+
+static int reader_read(lua_State *L) {
+  struct tar *tar = check_tar(L, READER);
+  luaL_Buffer buffer;
+  la_ssize_t size = archive_read_data(tar->archive, luaL_buffinitsize(L, &buffer, CHUNK), CHUNK);
+  luaL_pushresultsize(&buffer, size > 0 ? (size_t)size : 0);
+  return size < 0 ? fail(L, tar) : size > 0;
+}
+
+void moonpit_add_tar(lua_State *L) {
+  static const luaL_Reg writer[] = {
+      {"entry", writer_entry}, {"write", writer_write}, {"finish", writer_finish}, {NULL, NULL}};
+  static const luaL_Reg reader[] = {{"next", reader_next}, {"read", reader_read}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"tar_writer", core_tar_writer}, {"tar_reader", core_tar_reader}, {NULL, NULL}};
+  moonpit_define_type(L, WRITER, writer, writer_release);
+  moonpit_define_type(L, READER, reader, reader_release);
+  luaL_setfuncs(L, functions, 0);
+}

@@ -1,0 +1,256 @@
+/* One libcurl transfer: an HTTP exchange, or a raw connection for Lua to speak on. Nothing here waits. */
+#include "loop.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#define TRANSFER "moonpit.transfer"
+
+enum { HIGH_WATER = 256 << 10 };
+
+static size_t on_received(char *data, size_t unit, size_t count, void *context) {
+  struct transfer *transfer = context;
+  transfer->has_news = true;
+  transfer->receiving_paused = transfer->received.size >= HIGH_WATER;
+  if (transfer->receiving_paused) return CURL_WRITEFUNC_PAUSE;
+  return moonpit_bytes_add(&transfer->received, data, unit * count) ? unit * count : 0;
+}
+
+static size_t on_hungry(char *out, size_t unit, size_t count, void *context) {
+  struct transfer *transfer = context;
+  struct moonpit_bytes *unsent = &transfer->unsent;
+  if (!unsent->size) {
+    transfer->sending_paused = !transfer->body_ended;
+    return transfer->body_ended ? 0 : CURL_READFUNC_PAUSE;
+  }
+  size_t size = unsent->size < unit * count ? unsent->size : unit * count;
+  memcpy(out, unsent->data, size);
+  unsent->size -= size;
+  memmove(unsent->data, unsent->data + size, unsent->size);
+  transfer->has_news |= unsent->size == 0;
+  return size;
+}
+
+static curl_socket_t on_open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *address) {
+  (void)context, (void)purpose;
+  return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+}
+
+void moonpit_release_transfer(struct transfer *transfer) {
+  if (!transfer->easy) return;
+  struct transfer **link = &transfer->poller->transfers;
+  while (*link != transfer)
+    link = &(*link)->next;
+  *link = transfer->next;
+  curl_multi_remove_handle(transfer->poller->multi, transfer->easy);
+  curl_easy_cleanup(transfer->easy);
+  transfer->easy = NULL;
+  curl_slist_free_all(transfer->headers);
+  moonpit_bytes_free(&transfer->received);
+  moonpit_bytes_free(&transfer->unsent);
+}
+
+static int transfer_release(lua_State *L) {
+  moonpit_release_transfer(luaL_checkudata(L, 1, TRANSFER));
+  return 0;
+}
+
+static struct transfer *check_transfer(lua_State *L) {
+  struct transfer *transfer = luaL_checkudata(L, 1, TRANSFER);
+  luaL_argcheck(L, transfer->easy, 1, "the transfer is closed");
+  return transfer;
+}
+
+static void set_fixed_options(struct transfer *transfer) {
+  CURL *easy = transfer->easy;
+  curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
+  curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->error);
+  curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(easy, CURLOPT_PROXY, ""); /* or proxy variables divert even 127.0.0.1 */
+  curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+  curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
+  curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+  curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, on_open_socket);
+  curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_received);
+  curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
+  curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_hungry);
+  curl_easy_setopt(easy, CURLOPT_READDATA, transfer);
+}
+
+static void set_text_options(lua_State *L, CURL *easy, int options) {
+  static const struct {
+    const char *key;
+    CURLoption option;
+  } texts[] = {
+      {"url", CURLOPT_URL},
+      {"socket", CURLOPT_UNIX_SOCKET_PATH},
+      {"method", CURLOPT_CUSTOMREQUEST},
+      {"ca", CURLOPT_CAINFO},
+      {"cert", CURLOPT_SSLCERT},
+      {"key", CURLOPT_SSLKEY},
+  };
+  for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) {
+    const char *value = moonpit_text_field(L, options, texts[i].key);
+    if (value) curl_easy_setopt(easy, texts[i].option, value);
+  }
+  if (moonpit_text_field(L, options, "ca")) curl_easy_setopt(easy, CURLOPT_CAPATH, NULL); /* trust that file alone */
+}
+
+static void set_headers(lua_State *L, struct transfer *transfer, int options) {
+  lua_Integer count = lua_getfield(L, options, "headers") == LUA_TTABLE ? luaL_len(L, -1) : 0;
+  for (lua_Integer i = 1; i <= count; i++) {
+    lua_geti(L, -1, i);
+    struct curl_slist *longer = curl_slist_append(transfer->headers, moonpit_check_text(L, -1));
+    if (!longer) luaL_error(L, "not enough memory");
+    transfer->headers = longer;
+    lua_pop(L, 1);
+  }
+  lua_pop(L, 1);
+  curl_easy_setopt(transfer->easy, CURLOPT_HTTPHEADER, transfer->headers);
+}
+
+static void set_body(lua_State *L, CURL *easy, int options) {
+  if (lua_getfield(L, options, "body") == LUA_TSTRING) {
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)lua_rawlen(L, -1));
+    curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, lua_tostring(L, -1));
+  }
+  lua_pop(L, 1);
+  if (moonpit_flag_field(L, options, "streams_body")) curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
+  const char *method = moonpit_text_field(L, options, "method");
+  if (method && strcmp(method, "HEAD") == 0) curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
+}
+
+static int core_transfer(lua_State *L) {
+  struct poller *poller = moonpit_check_poller(L, 1);
+  lua_Integer id = luaL_checkinteger(L, 2);
+  luaL_checktype(L, 3, LUA_TTABLE);
+  struct transfer *transfer = moonpit_new_object(L, TRANSFER, sizeof *transfer);
+  lua_pushvalue(L, 1);
+  lua_setiuservalue(L, -2, 1); /* the poller outlives its transfers */
+  CURL *easy = curl_easy_init();
+  if (!easy) return moonpit_fail_errno(L, ENOMEM);
+  *transfer = (struct transfer){.next = poller->transfers, .poller = poller, .easy = easy, .id = id};
+  poller->transfers = transfer;
+
+  set_fixed_options(transfer);
+  set_text_options(L, easy, 3);
+  set_headers(L, transfer, 3);
+  set_body(L, easy, 3);
+  /* No connection is kept for later: libcurl would silently repeat a POST on one that had gone stale. */
+  curl_easy_setopt(easy, moonpit_flag_field(L, 3, "raw") ? CURLOPT_CONNECT_ONLY : CURLOPT_FORBID_REUSE, 1L);
+  if (moonpit_flag_field(L, 3, "insecure")) {
+    curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, 0L);
+    curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, 0L);
+  }
+  CURLMcode added = curl_multi_add_handle(poller->multi, easy);
+  if (added == CURLM_OK) return 1;
+  moonpit_release_transfer(transfer);
+  return moonpit_fail(L, curl_multi_strerror(added), 0);
+}
+
+static int fail_with(lua_State *L, const struct transfer *transfer, CURLcode result) {
+  long system_error = 0;
+  curl_easy_getinfo(transfer->easy, CURLINFO_OS_ERRNO, &system_error);
+  return moonpit_fail(L, *transfer->error ? transfer->error : curl_easy_strerror(result), (int)system_error);
+}
+
+static void resume(struct transfer *transfer) {
+  if (transfer->done || (!transfer->receiving_paused && !transfer->sending_paused)) return;
+  transfer->receiving_paused = transfer->sending_paused = false;
+  curl_easy_pause(transfer->easy, CURLPAUSE_CONT);
+}
+
+static int transfer_done(lua_State *L) {
+  struct transfer *transfer = check_transfer(L);
+  if (transfer->done && transfer->result != CURLE_OK) return fail_with(L, transfer, transfer->result);
+  lua_pushboolean(L, transfer->done);
+  return 1;
+}
+
+static int transfer_status(lua_State *L) {
+  long status = 0;
+  curl_easy_getinfo(check_transfer(L)->easy, CURLINFO_RESPONSE_CODE, &status);
+  lua_pushinteger(L, status);
+  return 1;
+}
+
+static int transfer_header(lua_State *L) {
+  struct curl_header *header;
+  CURLHcode found = curl_easy_header(check_transfer(L)->easy, luaL_checkstring(L, 2), 0, CURLH_HEADER, -1, &header);
+  lua_pushstring(L, found == CURLHE_OK ? header->value : NULL);
+  return 1;
+}
+
+static int transfer_take(lua_State *L) {
+  struct transfer *transfer = check_transfer(L);
+  moonpit_bytes_take(L, &transfer->received);
+  if (transfer->receiving_paused) resume(transfer);
+  return 1;
+}
+
+static int transfer_give(lua_State *L) {
+  struct transfer *transfer = check_transfer(L);
+  size_t size;
+  const char *data = luaL_optlstring(L, 2, NULL, &size);
+  transfer->body_ended |= !data;
+  if (!moonpit_bytes_add(&transfer->unsent, data, size)) return luaL_error(L, "not enough memory");
+  if (size || !data) resume(transfer);
+  lua_pushinteger(L, (lua_Integer)transfer->unsent.size);
+  return 1;
+}
+
+static curl_socket_t active_socket(struct transfer *transfer) {
+  curl_socket_t fd = CURL_SOCKET_BAD;
+  curl_easy_getinfo(transfer->easy, CURLINFO_ACTIVESOCKET, &fd);
+  return fd;
+}
+
+static int transfer_number(lua_State *L) {
+  lua_pushinteger(L, active_socket(check_transfer(L)));
+  return 1;
+}
+
+static int transfer_shutdown(lua_State *L) {
+  return moonpit_succeed_unless(L, shutdown(active_socket(check_transfer(L)), SHUT_WR));
+}
+
+/* TLS holds back bytes that no poll would announce, so read until there are none, or say that more may wait. */
+static int transfer_read(lua_State *L) {
+  struct transfer *transfer = check_transfer(L);
+  struct poller *poller = transfer->poller;
+  size_t size = 0, got = 1;
+  CURLcode result = CURLE_OK;
+  while (result == CURLE_OK && got && size < sizeof poller->scratch) {
+    result = curl_easy_recv(transfer->easy, poller->scratch + size, sizeof poller->scratch - size, &got);
+    if (result == CURLE_OK) size += got;
+  }
+  if (!size && result == CURLE_OK) return 0;
+  if (!size && result != CURLE_AGAIN) return fail_with(L, transfer, result);
+  lua_pushlstring(L, poller->scratch, size);
+  lua_pushboolean(L, result != CURLE_AGAIN);
+  return 2;
+}
+
+static int transfer_write(lua_State *L) {
+  struct transfer *transfer = check_transfer(L);
+  size_t size, offset = (size_t)luaL_optinteger(L, 3, 0), sent = 0;
+  const char *data = luaL_checklstring(L, 2, &size);
+  luaL_argcheck(L, offset <= size, 3, "past the end");
+  CURLcode result = curl_easy_send(transfer->easy, data + offset, size - offset, &sent);
+  if (result != CURLE_OK && result != CURLE_AGAIN) return fail_with(L, transfer, result);
+  lua_pushinteger(L, (lua_Integer)sent);
+  return 1;
+}
+
+void moonpit_add_transfer(lua_State *L) {
+  static const luaL_Reg methods[] = {
+      {"done", transfer_done},         {"status", transfer_status},
+      {"header", transfer_header},     {"take", transfer_take},
+      {"give", transfer_give},         {"number", transfer_number},
+      {"shutdown", transfer_shutdown}, {"read", transfer_read},
+      {"write", transfer_write},       {NULL, NULL},
+  };
+  moonpit_define_type(L, TRANSFER, methods, transfer_release);
+  luaL_setfuncs(L, (const luaL_Reg[]){{"transfer", core_transfer}, {NULL, NULL}}, 0);
+}

@@ -1,0 +1,186 @@
+---@meta moonpit.core
+-- The C core. A call that can fail outside returns `nil, message, errno`.
+
+local core = {}
+
+---@return number seconds on the monotonic clock
+function core.now() end
+
+---@return number seconds of Unix time
+function core.time() end
+
+--- Byte order, whatever the locale.
+---@param left string
+---@param right string
+---@return boolean
+function core.precedes(left, right) end
+
+--- The embedded guest for "amd64" or "arm64".
+---@param architecture string
+---@return string?
+function core.guest(architecture) end
+
+---@class moonpit.core.Poller
+---@field wait fun(self, seconds: number, ids: integer[]): integer fills `ids` with what is ready, and counts them
+---@field watch fun(self, fd: integer, id: integer, read: boolean, write: boolean): true?, string?, integer?
+---@field timeout fun(self): number until libcurl needs a turn
+---@field number fun(self): integer the descriptor that is readable when anything is ready
+---@field close fun(self)
+
+---@return moonpit.core.Poller?, string?, integer?
+function core.poller() end
+
+---@class moonpit.core.TransferOptions
+---@field url string
+---@field socket string? a unix socket's path
+---@field method string?
+---@field headers string[]?
+---@field body string?
+---@field streams_body boolean? the body comes from `give`
+---@field raw boolean? only connect
+---@field ca string?
+---@field cert string?
+---@field key string?
+---@field insecure boolean?
+
+---@class moonpit.core.Transfer
+---@field done fun(self): boolean?, string?, integer?
+---@field status fun(self): integer
+---@field header fun(self, name: string): string?
+---@field take fun(self): string what has arrived of the response's body
+---@field give fun(self, bytes: string?): integer adds to the request's body, or ends it; returns the bytes unsent
+---@field read fun(self): string?, boolean|string|nil raw: bytes and whether more may wait; nil at the end
+---@field write fun(self, bytes: string, offset: integer?): integer?, string?, integer? raw: how many were taken
+---@field shutdown fun(self): true?, string?, integer?
+---@field number fun(self): integer
+---@field close fun(self)
+
+---@param poller moonpit.core.Poller
+---@param id integer which the poller reports when there is news
+---@param options moonpit.core.TransferOptions
+---@return moonpit.core.Transfer?, string?, integer?
+function core.transfer(poller, id, options) end
+
+---@class moonpit.core.Descriptor
+---@field read fun(self, most: integer): string?, string?, integer? empty if it would block; nil at the end
+---@field write fun(self, bytes: string, offset: integer?): integer?, string?, integer?
+---@field rewind fun(self): true?, string?, integer?
+---@field number fun(self): integer
+---@field close fun(self): true?, string?, integer?
+
+---@class moonpit.core.Stat
+---@field mode integer with its type bits
+---@field size integer
+---@field seconds integer
+---@field nanoseconds integer
+---@field device integer
+---@field inode integer
+
+---@param folder moonpit.core.Descriptor?
+---@param path string
+---@param how "file"|"folder"|"new"
+---@param follow boolean? a link in the last component
+---@return moonpit.core.Descriptor?, string?, integer?
+function core.open(folder, path, how, follow) end
+
+---@param folder moonpit.core.Descriptor?
+---@param path string empty for the descriptor itself
+---@param follow boolean?
+---@return moonpit.core.Stat?, string?, integer?
+function core.stat(folder, path, follow) end
+
+--- Appends the next batch of names, and says whether there may be more.
+---@param folder moonpit.core.Descriptor
+---@param names string[]
+---@return boolean?, string?, integer?
+function core.names(folder, names) end
+
+---@param folder moonpit.core.Descriptor?
+---@param path string
+---@return string?, string?, integer?
+function core.readlink(folder, path) end
+
+---@param path string
+---@return string?, string?, integer?
+function core.realpath(path) end
+
+---@param folder moonpit.core.Descriptor?
+---@param path string
+---@param mode integer
+---@return true?, string?, integer?
+function core.mkdir(folder, path, mode) end
+
+---@param folder moonpit.core.Descriptor?
+---@param path string
+---@param target string
+---@return true?, string?, integer?
+function core.symlink(folder, path, target) end
+
+---@param folder moonpit.core.Descriptor?
+---@param from string
+---@param to string
+---@return true?, string?, integer?
+function core.rename(folder, from, to) end
+
+---@param folder moonpit.core.Descriptor?
+---@param path string
+---@return true?, string?, integer?
+function core.unlink(folder, path) end
+
+---@param file moonpit.core.Descriptor
+---@param mode integer
+---@return true?, string?, integer?
+function core.chmod(file, mode) end
+
+--- Sets a time, never through a link.
+---@param folder moonpit.core.Descriptor?
+---@param path string
+---@param seconds integer
+---@param nanoseconds integer
+---@return true?, string?, integer?
+function core.touch(folder, path, seconds, nanoseconds) end
+
+---@param pattern string
+---@param name string
+---@return boolean
+function core.fnmatch(pattern, name) end
+
+--- Each method returns the bytes that it produced.
+---@class moonpit.core.TarWriter
+---@field entry fun(self, header: table): string?, string?
+---@field write fun(self, bytes: string): string?, string?
+---@field finish fun(self): string?, string?
+---@field close fun(self)
+
+---@return moonpit.core.TarWriter?, string?
+function core.tar_writer() end
+
+---@class moonpit.core.TarReader
+---@field next fun(self): table?, string?
+---@field read fun(self): string?, string?
+---@field close fun(self)
+
+---@param file moonpit.core.Descriptor
+---@return moonpit.core.TarReader?, string?
+function core.tar_reader(file) end
+
+---@class moonpit.core.Digest
+---@field add fun(self, bytes: string): moonpit.core.Digest
+---@field finish fun(self): string
+
+---@return moonpit.core.Digest
+function core.sha256() end
+
+---@param size integer up to 64
+---@return string
+function core.random(size) end
+
+---@param bytes string
+---@return string
+function core.to_base64(bytes) end
+
+---@param text string
+---@return string?, string?
+function core.from_base64(text) end
+
+return core
