@@ -1,0 +1,196 @@
+-- Misuse raises. This checks arguments and options, and words the complaint.
+local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
+
+local check = {}
+
+---@class moonpit.Rule
+---@field expects string
+---@field accepts fun(value: any): any
+
+--- Raises, blaming the nearest caller outside moonpit.
+---@param format string
+---@param ... any
+function check.fail(format, ...)
+  local level = 2
+  while true do
+    local frame = debug.getinfo(level, "S")
+    local ours = frame
+      and (frame.what == "C" or frame.source:find("^=moonpit") or frame.source:find("moonpit/[%l_/]+%.lua$"))
+    if not ours then error(format:format(...), frame and level or 0) end
+    level = level + 1
+  end
+end
+
+---@param from string
+---@param to string
+---@return integer edits with a swap of neighbours as one
+local function distance(from, to)
+  local older, previous, row = {}, {}, {}
+  for i = 0, #from do
+    row[0] = i
+    for j = 1, #to do
+      local same = from:byte(i) == to:byte(j)
+      row[j] = i == 0 and j or math.min(previous[j] + 1, row[j - 1] + 1, previous[j - 1] + (same and 0 or 1))
+      if i > 1 and j > 1 and from:byte(i) == to:byte(j - 1) and from:byte(i - 1) == to:byte(j) then
+        row[j] = math.min(row[j], older[j - 2] + 1)
+      end
+    end
+    older, previous, row = previous, row, older
+  end
+  return previous[#to]
+end
+
+--- What to say after a name that is not one of `known`.
+---@param name any
+---@param known table<string, any>
+---@return string
+function check.suggest(name, known)
+  local names, wrong = tables.keys(known), tostring(name):lower():sub(1, 40)
+  local nearest, least = nil, #wrong // 3 + 2
+  for _, candidate in ipairs(names) do
+    local edits = distance(wrong, candidate:lower())
+    if #wrong >= 3 and (candidate:find(wrong, 1, true) or wrong:sub(1, 3) == candidate:sub(1, 3)) then
+      edits = math.min(edits, #wrong // 3 + 1 + edits / 100)
+    end
+    if edits < least then
+      nearest, least = candidate, edits
+    end
+  end
+  if nearest then return ('did you mean "%s"?'):format(nearest) end
+  return #names > 0 and "choose from " .. table.concat(names, ", ") or "none is taken"
+end
+
+---@param value any
+---@return string
+local function describe(value)
+  if type(value) == "string" then return text.quote(value) end
+  if type(value) == "number" or type(value) == "boolean" or value == nil then return tostring(value) end
+  return (type(value) == "table" and "this " or "a ") .. type(value)
+end
+
+---@param value any
+---@param rule moonpit.Rule
+---@param what string
+function check.value(value, rule, what)
+  if not rule.accepts(value) then check.fail("%s must be %s, not %s", what, rule.expects, describe(value)) end
+end
+
+local NO_OPTIONS = {}
+
+--- Returns the options, which must not be changed, or an empty table for nil.
+---@param options any
+---@param rules table<string, moonpit.Rule>
+---@param what string such as "read option"
+---@return table
+function check.options(options, rules, what)
+  if options == nil then return NO_OPTIONS end
+  if type(options) ~= "table" then check.fail("%ss must be a table, not %s", what, describe(options)) end
+  for name, value in pairs(options) do
+    local rule = rules[name]
+    if not rule then check.fail("unknown %s %s; %s", what, describe(name), check.suggest(name, rules)) end
+    if not rule.accepts(value) then check.value(value, rule, ('%s "%s"'):format(what, name)) end
+  end
+  return options
+end
+
+---@param expects string
+---@param accepts fun(value: any): any
+---@return moonpit.Rule
+function check.rule(expects, accepts)
+  return { expects = expects, accepts = accepts }
+end
+
+---@param name string
+---@return moonpit.Rule
+local function of_type(name)
+  return check.rule("a " .. name, function(value)
+    return type(value) == name
+  end)
+end
+
+check.string, check.boolean = of_type("string"), of_type("boolean")
+check.table, check.callback = of_type("table"), of_type("function")
+
+check.anything = check.rule("anything", function()
+  return true
+end)
+
+check.word = check.rule("a non-empty string without NUL", function(value)
+  return type(value) == "string" and value ~= "" and not value:find("\0", 1, true)
+end)
+
+check.absolute_path = check.rule("an absolute path", function(value)
+  return check.word.accepts(value) and value:sub(1, 1) == "/"
+end)
+
+check.seconds = check.rule("a positive, finite number of seconds", function(value)
+  return type(value) == "number" and value > 0 and value < math.huge
+end)
+
+check.user = check.rule('a user such as "app", "1000" or "1000:1000"', function(value)
+  if math.type(value) == "integer" then return value >= 0 and value < 1 << 31 end
+  return type(value) == "string" and (value:find("^[%w_.$-]+$") or value:find("^[%w_.$-]+:[%w_.$-]+$"))
+end)
+
+check.environment = check.rule("a table of names and strings, with no = in a name and no NUL", function(value)
+  if type(value) ~= "table" then return false end
+  for name, content in pairs(value) do
+    if not check.word.accepts(name) or name:find("=", 1, true) then return false end
+    if type(content) ~= "string" or content:find("\0", 1, true) then return false end
+  end
+  return true
+end)
+
+---@param least integer
+---@param most integer?
+---@return moonpit.Rule
+function check.integer(least, most)
+  local range = most and ("from %d to %d"):format(least, most) or ("of %d or more"):format(least)
+  return check.rule("a whole number " .. range, function(value)
+    return type(value) == "number" and math.tointeger(value) and value >= least and value <= (most or math.huge)
+  end)
+end
+
+check.mode = check.rule('permission bits such as tonumber("755", 8)', check.integer(0, 4095).accepts)
+
+---@param ... string
+---@return moonpit.Rule
+function check.one_of(...)
+  local choices = { ... }
+  return check.rule('one of "' .. table.concat(choices, '", "') .. '"', function(value)
+    return tables.contains(choices, value)
+  end)
+end
+
+---@param rule moonpit.Rule
+---@return moonpit.Rule
+function check.list_of(rule)
+  return check.rule("a list, each item " .. rule.expects, function(value)
+    if not tables.is_list(value) then return false end
+    for _, item in ipairs(value) do
+      if not rule.accepts(item) then return false end
+    end
+    return true
+  end)
+end
+
+---@param first moonpit.Rule
+---@param second moonpit.Rule
+---@return moonpit.Rule
+function check.either(first, second)
+  return check.rule(first.expects .. ", or " .. second.expects, function(value)
+    return first.accepts(value) or second.accepts(value)
+  end)
+end
+
+--- `false` switches the limit off.
+---@param rule moonpit.Rule
+---@return moonpit.Rule
+function check.or_false(rule)
+  return check.rule(rule.expects .. ", or false", function(value)
+    return value == false or rule.accepts(value)
+  end)
+end
+
+return check

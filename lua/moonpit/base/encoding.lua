@@ -1,0 +1,104 @@
+-- Text as people save it: byte-order marks, UTF-16 and Windows-1252.
+
+local encoding = {}
+
+local UTF8_MARK = "\xEF\xBB\xBF"
+local UNIT_FORMATS = { ["utf-16le"] = "<I2", ["utf-16be"] = ">I2" }
+
+-- Windows-1252 is Latin-1 with these from 0x80 on.
+local WINDOWS_BYTES = {}
+do
+  local byte = 0x80
+  for _, code in
+    utf8.codes("€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8D}Ž\u{8F}\u{90}‘’“”•–—˜™š›œ\u{9D}žŸ")
+  do
+    WINDOWS_BYTES[code], byte = byte, byte + 1
+  end
+end
+
+--- "8-bit" is text that is not UTF-8; a UTF-8 file with a few damaged bytes still counts as UTF-8.
+---@param bytes string
+---@return "utf-8"|"utf-16le"|"utf-16be"|"8-bit" name
+---@return string mark
+function encoding.detect(bytes)
+  local mark = bytes:sub(1, 2)
+  if mark == "\xFF\xFE" then return "utf-16le", mark end
+  if mark == "\xFE\xFF" then return "utf-16be", mark end
+  if bytes:sub(1, 3) == UTF8_MARK then return "utf-8", UTF8_MARK end
+  local valid = utf8.len(bytes)
+    or bytes:find("[\xC2-\xC5\xCE-\xD1][\x80-\xBF]")
+    or bytes:find("[\xE1-\xEF][\x80-\xBF][\x80-\xBF]")
+  return valid and "utf-8" or "8-bit", ""
+end
+
+--- Unpaired surrogates are kept, so that encoding the result again gives the same bytes.
+---@param bytes string without the mark, and of even length
+---@param name "utf-16le"|"utf-16be"
+---@return string
+function encoding.from_utf16(bytes, name)
+  local format = UNIT_FORMATS[name]
+  local units = bytes:gsub(
+    "..",
+    setmetatable({}, {
+      __index = function(known, unit)
+        known[unit] = utf8.char((format:unpack(unit)))
+        return known[unit]
+      end,
+    })
+  )
+  return (
+    units:gsub("\xED[\xA0-\xAF].\xED[\xB0-\xBF].", function(pair)
+      local high, low = utf8.codepoint(pair, 1, -1, true)
+      return utf8.char(0x10000 + ((high & 0x3FF) << 10) + (low & 0x3FF))
+    end)
+  )
+end
+
+---@param characters string UTF-8
+---@param name "utf-16le"|"utf-16be"
+---@return string? bytes nil when `characters` is not UTF-8
+function encoding.to_utf16(characters, name)
+  if not utf8.len(characters, 1, -1, true) then return nil end
+  local format = UNIT_FORMATS[name]
+  return (
+    characters:gsub(
+      utf8.charpattern,
+      setmetatable({}, {
+        __index = function(known, character)
+          local code = utf8.codepoint(character, 1, 1, true)
+          local beyond = code - 0x10000
+          known[character] = beyond < 0 and format:pack(code)
+            or format:pack(0xD800 | beyond >> 10 & 0x3FF) .. format:pack(0xDC00 | beyond & 0x3FF)
+          return known[character]
+        end,
+      })
+    )
+  )
+end
+
+--- Bytes that are not UTF-8 are taken to be 8-bit text already.
+---@param characters string
+---@return string? bytes nil when Windows-1252 lacks a character
+function encoding.to_8bit(characters)
+  if not utf8.len(characters) then return characters end
+  local complete = true
+  local bytes = characters:gsub("[\xC2-\xF4][\x80-\xBF]*", function(character)
+    local code = utf8.codepoint(character)
+    local byte = code < 0x100 and code or WINDOWS_BYTES[code]
+    complete = complete and byte ~= nil
+    return byte and string.char(byte)
+  end)
+  return complete and bytes or nil
+end
+
+--- A file's text as UTF-8, with no mark.
+---@param bytes string
+---@return string
+function encoding.decode(bytes)
+  local name, mark = encoding.detect(bytes)
+  bytes = bytes:sub(#mark + 1)
+  if name == "utf-16le" or name == "utf-16be" then return encoding.from_utf16(bytes, name) end
+  return bytes
+end
+
+return encoding

@@ -1,0 +1,112 @@
+-- The host's own files. Failures are raised as FileErrors.
+local core = require "moonpit.core"
+local file_error = require "moonpit.base.file_error"
+local loop = require "moonpit.loop"
+local paths = require "moonpit.base.paths"
+local text = require "moonpit.base.text"
+
+local on_host = file_error.on_host
+
+local host = { CHUNK = 128 << 10, EEXIST = 17, ENOENT = 2 }
+
+--- A variable that is set and not empty.
+---@param name string
+---@return string?
+function host.variable(name)
+  local value = os.getenv(name)
+  return value ~= "" and value or nil
+end
+
+--- A name for a file that is being written.
+---@return string
+function host.temporary_name()
+  return ".moonpit-" .. text.hex(core.random(8))
+end
+
+--- An open file with no name, for a `<close>` variable.
+---@return moonpit.core.Descriptor
+function host.spool()
+  local path = paths.join(host.variable("TMPDIR") or "/tmp", host.temporary_name())
+  local file = on_host(path, core.open(nil, path, "new"))
+  core.unlink(nil, path)
+  return file
+end
+
+---@param file moonpit.core.Descriptor
+---@param bytes string
+---@param path string for the error
+function host.write(file, bytes, path)
+  local offset = 0
+  while offset < #bytes do
+    offset = offset + on_host(path, file:write(bytes, offset))
+  end
+end
+
+--- Gives the file's next chunk at each call, and nil at its end or after `size` bytes.
+---@param file moonpit.core.Descriptor
+---@param path string for the error
+---@param size integer?
+---@return fun(): string?
+function host.reader(file, path, size)
+  local left = size or math.maxinteger
+  return function()
+    local chunk = left > 0 and on_host(path, file:read(math.min(left, host.CHUNK))) or nil
+    left = left - #(chunk or "")
+    return chunk
+  end
+end
+
+---@param path string
+---@param limit integer
+---@return string
+function host.read(path, limit)
+  local file <close> = on_host(path, core.open(nil, path, "file", true))
+  local parts, size = {}, 0
+  for chunk in host.reader(file, path) do
+    parts[#parts + 1], size = chunk, size + #chunk
+    if size > limit then
+      error(file_error.new("too_large", path, ("is over %d bytes; is it the right file?"):format(limit)))
+    end
+    if chunk == "" then loop.sleep(0.01) end -- a pipe with nothing in it yet
+  end
+  return table.concat(parts)
+end
+
+--- The names in an open folder, in byte order.
+---@param folder moonpit.core.Descriptor
+---@param path string for the error
+---@return string[]
+function host.names(folder, path)
+  local names = {}
+  while on_host(path, core.names(folder, names)) do
+    loop.pause()
+  end
+  table.sort(names, core.precedes)
+  return names
+end
+
+--- Makes a folder and its parents, and says whether it was new.
+---@param path string
+---@return boolean
+function host.make_folders(path)
+  if path == "" then return false end
+  local mode = tonumber("777", 8)
+  local made, problem, errno = core.mkdir(nil, path, mode)
+  if errno == host.ENOENT then
+    host.make_folders((paths.split(path)))
+    made, problem, errno = core.mkdir(nil, path, mode)
+  end
+  return errno ~= host.EEXIST and on_host(path, made, problem, errno)
+end
+
+--- An absolute path with links resolved, as far as it exists.
+---@param path string
+---@return string
+function host.real_path(path)
+  local real = core.realpath(path == "" and "." or path)
+  if real or path == "" then return real or "/" end
+  local folder, name = paths.split(path)
+  return paths.resolve(host.real_path(folder), name)
+end
+
+return host

@@ -1,0 +1,39 @@
+-- The guest channel: commands and files as requests on one connection.
+local tables = require "moonpit.base.tables"
+
+---@class moonpit.GuestChannel
+---@field kind "guest"
+---@field connection moonpit.Connection
+---@field patience number seconds for a file call, or between steps of a transfer
+---@field is_lifeline boolean?
+local Guest = { kind = "guest" }
+Guest.__index = Guest
+
+for _, subject in ipairs { "commands", "files", "search", "trees" } do
+  local methods = require("moonpit.channel.guest." .. subject)
+  for _, name in ipairs(tables.keys(methods)) do
+    Guest[name] = methods[name]
+  end
+end
+
+---@param connection moonpit.Connection
+---@param patience number
+---@param is_lifeline boolean?
+---@return moonpit.GuestChannel
+function Guest.new(connection, patience, is_lifeline)
+  return setmetatable({ connection = connection, patience = patience, is_lifeline = is_lifeline }, Guest)
+end
+
+---@return boolean
+function Guest:is_usable()
+  return not (self.connection.failure or self.connection.retiring)
+end
+
+--- The guest itself keeps deadlines.
+function Guest:verify_timeout() end
+
+function Guest:close()
+  self.connection:close()
+end
+
+return Guest

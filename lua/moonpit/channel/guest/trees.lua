@@ -1,0 +1,144 @@
+-- A sandbox folder as the source or the sink of a tree, through the guest.
+local Pipeline = require "moonpit.channel.guest.pipeline"
+local Stream = require "moonpit.channel.guest.stream"
+local fields = require "moonpit.channel.guest.fields"
+local file_error = require "moonpit.base.file_error"
+local loop = require "moonpit.loop"
+local paths = require "moonpit.base.paths"
+local protocol = require "moonpit.channel.guest.protocol"
+
+local OPERATION, FRAME = protocol.operation, protocol.frame
+
+---@class moonpit.GuestChannel
+local trees = {}
+
+local OWNER_ALL = tonumber("700", 8)
+
+---@param channel moonpit.GuestChannel
+---@param path string
+---@param root moonpit.Entry
+---@param visit moonpit.Visit
+local function send_file(channel, path, root, visit)
+  local stream <close> = channel.connection:request(OPERATION.READ, ("<zI8B"):pack(path, math.maxinteger, 0))
+  visit(root, function()
+    local deadline = loop.deadline(channel.patience)
+    local _, bytes = stream:next(deadline)
+    if not bytes then stream:fields("", path, deadline) end
+    return bytes
+  end)
+end
+
+---@param channel moonpit.GuestChannel
+---@param path string
+---@param root moonpit.Entry
+---@param excluded string[]
+---@param visit moonpit.Visit
+local function send_folder(channel, path, root, excluded, visit)
+  local flags = protocol.walk.RECURSIVE | protocol.walk.CONTENTS
+  local stream <close> =
+    channel.connection:request(OPERATION.WALK, ("<zBI8"):pack(path, flags, math.maxinteger) .. fields.texts(excluded))
+  local kind, payload
+  local function advance()
+    local deadline = loop.deadline(channel.patience)
+    kind, payload = stream:next(deadline)
+    if not kind then stream:fields("", path, deadline) end -- a failure must come before a file seems complete
+  end
+  local left = 0
+  local function read()
+    if kind ~= FRAME.DATA then return nil end
+    local bytes = payload
+    left = left - #bytes
+    if left < 0 then stream:reject("more of a file than it has") end
+    advance()
+    return bytes
+  end
+
+  advance()
+  visit(root, read)
+  while kind do
+    if kind ~= FRAME.ITEM then stream:reject("content outside a file") end
+    local status, name, at = stream:unpack("<I4s4", payload)
+    local entry = fields.entry(stream, fields.relative(stream, name), payload, at)
+    if status ~= 0 then entry.problem = Stream.error_for(status, name).code end
+    left = entry.type == "file" and entry.size or 0
+    advance()
+    visit(entry, read)
+    while read() do -- what the visitor skipped
+    end
+  end
+end
+
+---@param path string a file or a folder; a link to one is followed
+---@param excluded string[] compiled patterns, which the guest then does not send
+---@return moonpit.Source
+function trees:source(path, excluded)
+  return function(visit)
+    local root = self:stat(path, true)
+    root.path = ""
+    if root.type == "directory" then return send_folder(self, path, root, excluded, visit) end
+    if root.type ~= "file" then error(file_error.new("not_a_file", path)) end
+    send_file(self, path, root, visit)
+  end
+end
+
+---@class moonpit.GuestSink: moonpit.Sink
+---@field channel moonpit.GuestChannel
+---@field root string
+---@field pipeline moonpit.Pipeline
+---@field made_root boolean?
+local Sink = {}
+Sink.__index = Sink
+
+---@param stream moonpit.Stream
+---@param path string
+function Sink:expect(stream, path)
+  self.pipeline:add(stream, function(status)
+    if status ~= 0 then error(Stream.error_for(status, path)) end
+  end)
+end
+
+function Sink:add(entry, read)
+  local channel, path = self.channel, paths.join(self.root, entry.path)
+  local connection = channel.connection
+  if entry.type == "symlink" then
+    local arguments = ("<zzi8I4"):pack(path, entry.target, entry.seconds, entry.nanoseconds)
+    self:expect(connection:request(OPERATION.SYMLINK, arguments), path)
+  elseif entry.type == "directory" and entry.path == "" then
+    self.made_root = channel:mkdir(path, entry.mode | OWNER_ALL)
+  elseif entry.type == "directory" then
+    self:expect(connection:request(OPERATION.MKDIR, ("<zI4"):pack(path, entry.mode | OWNER_ALL)), path)
+  else
+    local settings =
+      { mode = entry.mode, seconds = entry.seconds, nanoseconds = entry.nanoseconds, direct = true, force = true }
+    local stream = channel:begin_write(path, entry.size, settings)
+    self:expect(stream, path)
+    for bytes in read do
+      stream:send(bytes, channel.patience)
+      if stream.result then return self.pipeline:settle(0) end
+    end
+    stream:finish()
+  end
+end
+
+--- A destination that was there keeps its mode, as does a folder of another user's.
+function Sink:leave(entry)
+  if entry.path == "" and not self.made_root then return end
+  local arguments = ("<zI4i8I4"):pack(paths.join(self.root, entry.path), entry.mode, entry.seconds, entry.nanoseconds)
+  self.pipeline:add(self.channel.connection:request(OPERATION.ATTRIBUTES, arguments), function() end)
+end
+
+function Sink:finish()
+  self.pipeline:settle(0)
+end
+
+function Sink:__close()
+  local _ <close> = self.pipeline
+end
+
+---@param path string
+---@return moonpit.Sink
+function trees:sink(path)
+  return setmetatable({ channel = self, root = path, pipeline = Pipeline.new(self.patience) }, Sink)
+end
+
+return trees

@@ -1,0 +1,158 @@
+-- A sandbox's channels, one for each user, opened when they are needed and again when they break.
+local Connection = require "moonpit.channel.guest.connection"
+local Guest = require "moonpit.channel.guest"
+local Plain = require "moonpit.channel.plain"
+local errors = require "moonpit.errors"
+local loop = require "moonpit.loop"
+local tables = require "moonpit.base.tables"
+
+---@alias moonpit.Channel moonpit.GuestChannel|moonpit.PlainChannel
+
+--- What a channel runs.
+---@class moonpit.Command
+---@field argv string[]
+---@field script string? given to the command as descriptor 3
+---@field cwd string
+---@field env string[] each NAME=value
+---@field timeout number
+---@field deadline number for the channel itself to answer
+---@field stdin (fun(key: any): string?)? gives "" for nothing yet, and then notifies `key`; nil at the end
+---@field split boolean?
+---@field head integer bytes wanted from the start of each output
+---@field tail integer and from its end
+
+--- How it ended.
+---@class moonpit.Ending
+---@field exit_code integer
+---@field signal integer?
+---@field timed_out boolean
+---@field oom_killed boolean
+---@field duration number
+---@field sizes integer[] of each output
+---@field exec_errno integer? why the program could not start
+---@field cwd_errno integer? why its folder could not be entered
+
+---@class moonpit.Channels
+---@field kind "guest"|"plain"|nil nil until one is open, unless it was chosen
+---@field private container moonpit.Container
+---@field private patience number
+---@field private lifeline moonpit.Link? not yet in use
+---@field private cause string why the plain channel is in use
+---@field private open table<string, moonpit.Channel> by user
+---@field private retired moonpit.Channel[] replaced, with calls still in flight
+---@field private opening table<string, table>
+---@field private closed boolean?
+local Channels = {}
+Channels.__index = Channels
+
+local SETTLE = 1 -- seconds for the engine to notice that a container has ended
+
+---@param container moonpit.Container
+---@param kind "guest"|"plain"|nil
+---@param patience number
+---@param lifeline moonpit.Link? the streams of the container's PID 1
+---@return moonpit.Channels
+function Channels.new(container, kind, patience, lifeline)
+  local self = { container = container, kind = kind, patience = patience, lifeline = lifeline }
+  self.open, self.retired, self.opening, self.cause = {}, {}, {}, 'channel = "plain" was asked for'
+  return setmetatable(self, Channels)
+end
+
+---@private
+---@param user string?
+---@return moonpit.Channel?
+---@return string? problem
+function Channels:reach_guest(user)
+  local container, backend = self.container, self.container.client.backend
+  local function greet(link)
+    return Connection.open(link, function()
+      container:require_running(SETTLE)
+    end)
+  end
+  local lifeline = not user and backend:runs_guest(container.state) and self.lifeline
+  local connection, problem
+  if lifeline then
+    self.lifeline = nil
+    connection, problem = greet(lifeline)
+  else
+    container:require_running()
+    connection, problem = errors.attempt(backend.reach_guest, backend, container.state, user, greet)
+  end
+  if connection then return Guest.new(connection, self.patience, lifeline and true) end
+  if not errors.is(problem) or problem.status then container:require_running(SETTLE) end
+  if errors.is(problem) then error(problem) end
+  return nil, problem
+end
+
+--- Only a container that never ran a guest falls back: in any other, a failure is a fault to report.
+---@private
+---@param user string?
+---@return moonpit.Channel
+function Channels:connect(user)
+  local container = self.container
+  if self.kind ~= "plain" then
+    local channel, problem = self:reach_guest(user)
+    if channel then return channel end
+    self.cause = "the guest cannot run in it: " .. problem
+    if self.kind == "guest" or container.client.backend:runs_guest(container.state) then
+      local message =
+        'the guest cannot start in "%s": %s; free some of its processes or memory, or use channel = "plain"'
+      errors.raise("UnsupportedError", message:format(container.name, problem), { retryable = true })
+    end
+    container.client.log("warn", ('"%s" is on the plain channel because %s'):format(container.name, self.cause))
+  end
+  container:require_running()
+  return Plain.new(container, user, self.cause)
+end
+
+--- The channel that acts as `user`, or as the container's own.
+---@param user string|integer|nil
+---@return moonpit.Channel
+function Channels:get(user)
+  local key = user and tostring(user) ~= self.container.state.user and tostring(user) or ""
+  while self.opening[key] do
+    loop.wait(self.opening[key], math.huge) -- the opener's own deadlines bound this
+  end
+  local old = self.open[key]
+  if old and old:is_usable() then return old end
+  if old and next(old.connection.streams) then table.insert(self.retired, old) end
+
+  self.opening[key], self.open[key] = {}, nil
+  local _ <close> = tables.guard(function()
+    loop.notify(self.opening[key])
+    self.opening[key] = nil
+  end)
+  local channel = not self.closed and self:connect(key ~= "" and key or nil)
+  if not channel or self.closed then
+    if channel then channel:close() end
+    error(errors.CancelledError("the sandbox was closed during this call; open another"))
+  end
+  self.open[key], self.kind = channel, channel.kind
+  return channel
+end
+
+--- The users whose channels have been opened.
+---@return (string|false)[] users with false for the container's own
+function Channels:users()
+  local users = {}
+  for index, key in ipairs(tables.keys(self.open)) do
+    users[index] = key ~= "" and key
+  end
+  return users
+end
+
+--- Closes every channel but the lifeline, whose end is the container's.
+function Channels:close()
+  self.closed = true
+  for _, channel in pairs(tables.merge(self.open, self.retired)) do
+    if not channel.is_lifeline then channel:close() end
+  end
+end
+
+--- Closes the lifeline's channel too.
+function Channels:cut()
+  if self.open[""] then self.open[""]:close() end
+  if self.lifeline then self.lifeline:close() end
+end
+
+return Channels

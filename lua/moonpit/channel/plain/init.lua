@@ -1,0 +1,197 @@
+-- The plain channel, for a container that cannot run the guest: one exec a command, and the archive API.
+local Queue = require "moonpit.base.queue"
+local errors = require "moonpit.errors"
+local loop = require "moonpit.loop"
+local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
+local transfers = require "moonpit.channel.plain.transfers"
+
+---@class moonpit.PlainChannel
+---@field kind "plain"
+---@field container moonpit.Container
+---@field user string?
+---@field cause string why the guest is not in use
+---@field private has_timeout boolean?
+---@field private known_owner moonpit.Owner?
+local Plain = tables.merge(transfers, { kind = "plain" })
+Plain.__index = Plain
+
+local MAX_UNREAD = 512 << 10
+local PROBE_PATIENCE = 30
+local SETTLE = 1
+local ENOENT = 2
+local DEADLINE_CODES = { [124] = true, [137] = true, [143] = true } -- from GNU's timeout, or a signal from BusyBox's
+
+for _, name in ipairs {
+  "stat",
+  "read_lines",
+  "write_file",
+  "mkdir",
+  "rename",
+  "remove",
+  "list",
+  "glob",
+  "search",
+  "kill_all",
+} do
+  Plain[name] = function(self)
+    self:unsupported("this call")
+  end
+end
+
+---@param container moonpit.Container
+---@param user string?
+---@param cause string
+---@return moonpit.PlainChannel
+function Plain.new(container, user, cause)
+  return setmetatable({ container = container, user = user, cause = cause }, Plain)
+end
+
+---@param what string
+function Plain:unsupported(what)
+  local message =
+    "%s needs the guest, and this sandbox is on the plain channel because %s; use execute, upload or download"
+  errors.raise("UnsupportedError", message:format(what, self.cause))
+end
+
+--- An engine's refusal may only mean that the container has gone.
+---@param action function
+---@param ... any
+---@return any ...
+function Plain:ask(action, ...)
+  local results = table.pack(errors.attempt(action, self.container.client.backend, ...))
+  if not errors.is(results[2]) then return table.unpack(results, 1, results.n) end
+  if results[2].status then self.container:require_running(SETTLE) end
+  error(results[2])
+end
+
+---@param link moonpit.Link
+---@param read (fun(key: any): string?)?
+---@param on_output fun(bytes: string, is_stderr: boolean)
+---@param deadline number
+local function pump(link, read, on_output, deadline)
+  local pieces, unread, ended, problem = Queue.new(), 0, false, nil
+  link:listen {
+    on_output = function(bytes, is_stderr)
+      pieces:push { bytes, is_stderr }
+      unread = unread + #bytes
+      if unread > MAX_UNREAD then link:pause() end
+      loop.notify(link)
+    end,
+    on_end = function(reason)
+      ended, problem = true, reason
+      loop.notify(link)
+    end,
+  }
+  while pieces:size() > 0 or not ended do
+    local chunk = read and not ended and link:has_room(link) and read(link)
+    if chunk then link:send(chunk) end
+    if read and chunk == nil then
+      read = nil
+      link:finish()
+    end
+    local piece = pieces:pop()
+    if piece then
+      unread = unread - #piece[1]
+      if unread == 0 then link:resume() end
+      on_output(piece[1], piece[2])
+      loop.pause()
+    elseif not ended and (not chunk or chunk == "") and not loop.wait(link, deadline) then
+      errors.raise("TimeoutError", "the engine did not report the command's end", { retryable = true })
+    end
+  end
+  if problem and problem:find("garbled") then
+    errors.raise("ProtocolError", problem .. "; retry, or upgrade the engine")
+  end
+end
+
+---@param options moonpit.ExecOptions
+---@param read (fun(key: any): string?)?
+---@param on_output fun(bytes: string, is_stderr: boolean)
+---@param deadline number
+---@return integer exit_code
+function Plain:exec(options, read, on_output, deadline)
+  local backend = self.container.client.backend
+  local link <close>, exec_id =
+    self:ask(backend.exec, self.container.id, tables.merge(options, { user = self.user, stdin = read ~= nil }))
+  pump(link, read, on_output, deadline)
+  return self:ask(backend.exit_code, exec_id, deadline)
+end
+
+--- Runs a short script of moonpit's own.
+---@param script string
+---@param ... string
+---@return integer exit_code
+---@return string output
+function Plain:probe(script, ...)
+  local output = ""
+  local code = self:exec({ argv = { "sh", "-c", script, "sh", ... } }, nil, function(bytes)
+    output = (output .. bytes):sub(1, 1000)
+  end, loop.deadline(PROBE_PATIENCE))
+  return code, text.printable(text.trim(output))
+end
+
+function Plain:verify_timeout()
+  if self.has_timeout then return end
+  local code, output = self:probe("timeout -k 2 10 true")
+  self.has_timeout = code == 0
+  if self.has_timeout then return end
+  self.container:require_running()
+  local message =
+    "without the guest, commands need sh and a timeout program that takes -k (%s); add coreutils or BusyBox to the image"
+  errors.raise("MissingTimeoutError", message:format(output))
+end
+
+--- The sandbox's user, who must own what is uploaded.
+---@return moonpit.Owner
+function Plain:owner()
+  if self.known_owner then return self.known_owner end
+  local user = self.user or self.container.state.user or "root"
+  local uid, gid = ((user == "root" or user == "0") and "0:0" or user):match("^(%d+):(%d+)$")
+  if not uid then
+    uid, gid = select(2, self:probe("echo $(id -u):$(id -g)")):match("^(%d+):(%d+)$")
+  end
+  if not uid then self:unsupported("finding the numbers of a user in an image without id") end
+  self.known_owner = { uid = math.tointeger(uid), gid = math.tointeger(gid) }
+  return self.known_owner
+end
+
+--- Without the guest, a timeout can only be told from the code and the clock together, and a signal not at all.
+---@param command moonpit.Command
+---@param on_output fun(bytes: string, is_stderr: boolean)
+---@return moonpit.Ending
+function Plain:run(command, on_output)
+  if command.script then self:unsupported("a command this long") end
+  self:verify_timeout()
+  -- The engine would not keep two streams in order, and would report a missing folder as the command's output.
+  local script = ('cd "$1" 2>/dev/null || exit 125; shift; exec timeout -k 2 "$@"%s'):format(
+    command.split and "" or " 2>&1"
+  )
+  local argv = tables.append({ "sh", "-c", script, "sh", command.cwd, text.decimal(command.timeout) }, command.argv)
+  if not utf8.len(table.concat(argv) .. table.concat(command.env)) then
+    self:unsupported("a command that is not UTF-8")
+  end
+  local sizes, began = { 0, 0 }, loop.now()
+  local code = self:exec({ argv = argv, env = command.env }, command.stdin, function(bytes, is_stderr)
+    local index = is_stderr and 2 or 1
+    sizes[index] = sizes[index] + #bytes
+    on_output(bytes, is_stderr)
+  end, command.deadline)
+
+  local ending = { exit_code = code, duration = loop.now() - began, sizes = sizes, oom_killed = false }
+  ending.timed_out = DEADLINE_CODES[code] and ending.duration >= command.timeout or false
+  if code == 137 and not ending.timed_out then self.container:require_running(SETTLE) end
+  if code == 125 and sizes[1] + sizes[2] == 0 and self:probe('cd "$1"', command.cwd) ~= 0 then
+    ending.cwd_errno = ENOENT
+  end
+  return ending
+end
+
+---@return boolean
+function Plain:is_usable()
+  return true
+end
+
+function Plain:close() end
+
+return Plain

@@ -1,0 +1,161 @@
+-- Files and trees through the engine's archive API, by way of a temporary tar on the host.
+local core = require "moonpit.core"
+local errors = require "moonpit.errors"
+local file_error = require "moonpit.base.file_error"
+local host = require "moonpit.base.host"
+local paths = require "moonpit.base.paths"
+local tar = require "moonpit.tree.tar"
+
+---@class moonpit.PlainChannel
+local transfers = {}
+
+local NEW_FILE_MODE, NEW_FOLDER_MODE = tonumber("644", 8), tonumber("755", 8)
+local TAR_OVERHEAD = 1 << 20
+local REFUSALS = { ["read-only"] = "read_only", ["no space"] = "no_space", ["cannot overwrite"] = "already_exists" }
+
+--- Follows links as commands would. A missing container is raised, so that nil always means a missing file.
+---@param channel moonpit.PlainChannel
+---@param path string
+---@return moonpit.ArchiveStat?
+---@return string path
+local function look(channel, path)
+  local container, backend = channel.container, channel.container.client.backend
+  if backend:hides_from_archive(container.state, path) then channel:unsupported("a transfer in a tmpfs") end
+  local stat = backend:stat_path(container.id, path)
+  if not stat then container:require_running() end
+  if not (stat and stat.target) then return stat, path end
+  if backend:hides_from_archive(container.state, stat.target) then channel:unsupported("a transfer in a tmpfs") end
+  return backend:stat_path(container.id, stat.target), stat.target
+end
+
+---@param path string
+---@param _ string[] exclusions, which the engine cannot apply
+---@param limit integer bytes
+---@return moonpit.Source
+function transfers:source(path, _, limit)
+  return function(visit)
+    local container = self.container
+    local stat, real = look(self, path)
+    if stat and stat.type == "other" then error(file_error.new("not_a_file", path)) end
+    local most = math.min(limit, math.maxinteger // 4) * 2 + TAR_OVERHEAD
+    local spool <close> = stat and self:ask(container.client.backend.get_archive, container.id, real, most)
+    if not spool then error(file_error.new("file_not_found", path)) end
+    tar.source(spool, real ~= "/")(function(entry, read)
+      if not entry.same_as then return visit(entry, read) end
+      self:source(paths.join(real, entry.same_as), {}, limit)(function(original, read_original) -- a hard link
+        original.path = entry.path
+        visit(original, read_original)
+      end)
+    end)
+  end
+end
+
+---@param path string
+---@param limit integer
+---@param versioned boolean?
+---@return string
+function transfers:read_file(path, limit, versioned)
+  if versioned then self:unsupported("edit") end
+  local stat = look(self, path)
+  if stat and stat.type == "directory" then error(file_error.new("is_directory", path)) end
+  local parts = {}
+  self:source(path, {}, limit)(function(entry, read)
+    if entry.size > limit then error(file_error.new("too_large", path)) end
+    for bytes in read do
+      parts[#parts + 1] = bytes
+    end
+  end)
+  return table.concat(parts)
+end
+
+---@class moonpit.PlainSink: moonpit.Sink
+---@field channel moonpit.PlainChannel
+---@field root string
+---@field spool moonpit.core.Descriptor
+---@field writer moonpit.TarSink
+---@field folder string? the deepest that exists, where the tar is unpacked
+---@field prefix string from there to the root
+---@field merging boolean? the root was there
+local Sink = {}
+Sink.__index = Sink
+
+--- Finds where to unpack, and puts the folders that are missing below it into the tar.
+---@param root moonpit.Entry
+function Sink:begin(root)
+  local stat, path = look(self.channel, self.root)
+  if stat and stat.type ~= root.type then
+    local code = stat.type == "directory" and "is_directory" or root.type == "file" and "not_a_file" or "already_exists"
+    error(file_error.new(code, self.root))
+  end
+  self.merging, root.mode = stat and root.type == "directory", root.mode or stat and stat.mode or NEW_FILE_MODE
+  local missing = {}
+  while not (stat and stat.type == "directory") do
+    if stat and #missing > 0 then error(file_error.new("not_a_directory", self.root)) end
+    local folder, name = paths.split(path)
+    table.insert(missing, 1, name)
+    stat, path = look(self.channel, folder)
+  end
+  self.folder, self.prefix = path, table.concat(missing, "/")
+  for depth = 1, #missing - 1 do
+    self.writer:add {
+      path = table.concat(missing, "/", 1, depth),
+      type = "directory",
+      mode = NEW_FOLDER_MODE,
+      seconds = os.time(),
+    }
+  end
+end
+
+function Sink:add(entry, read)
+  if entry.path == "" then self:begin(entry) end
+  -- A folder entry would re-own one that is there.
+  if self.merging and entry.type == "directory" and look(self.channel, paths.join(self.root, entry.path)) then
+    return
+  end
+  self.writer:add(setmetatable({ path = paths.join(self.prefix, entry.path) }, { __index = entry }), read)
+end
+
+function Sink:leave() end
+
+function Sink:finish()
+  self.writer:finish()
+  self.spool:rewind()
+  local container = self.channel.container
+  local refusal =
+    container.client.backend:put_archive(container.id, assert(self.folder), host.reader(self.spool, self.root))
+  if not refusal then return end
+  container:require_running()
+  for words, code in pairs(REFUSALS) do
+    if refusal.reason:find(words, 1, true) then error(file_error.new(code, self.root)) end
+  end
+  error(refusal)
+end
+
+function Sink:__close()
+  local _ <close>, _ = self.writer, self.spool:close()
+end
+
+---@param path string
+---@return moonpit.Sink
+function transfers:sink(path)
+  local owner, spool = self:owner(), host.spool()
+  return setmetatable({ channel = self, root = path, spool = spool, writer = tar.sink(spool, owner) }, Sink)
+end
+
+---@param list { path: string, content: string, mode: integer? }[]
+---@param on_result fun(index: integer, err: moonpit.Error?)
+function transfers:write_files(list, on_result)
+  for index, file in ipairs(list) do
+    local _, err = errors.attempt(function()
+      local sink <close>, content = self:sink(file.path), { file.content }
+      local entry = { path = "", type = "file", mode = file.mode, size = #file.content, seconds = core.time() // 1 }
+      sink:add(entry, function()
+        return table.remove(content)
+      end)
+      sink:finish()
+    end)
+    on_result(index, err)
+  end
+end
+
+return transfers

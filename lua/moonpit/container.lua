@@ -1,0 +1,131 @@
+-- A container, as the engine last described it.
+local check = require "moonpit.base.check"
+local errors = require "moonpit.errors"
+local loop = require "moonpit.loop"
+
+---@class moonpit.Container
+---@field id string
+---@field short_id string
+---@field name string
+---@field status string
+---@field labels table<string, string>
+---@field image string
+---@field created_at integer?
+---@field started_at integer?
+---@field client moonpit.Client
+---@field state moonpit.ContainerState
+local Container = { __name = "moonpit.Container" }
+Container.__index = Container
+
+Container.RULE = check.rule("a container from a provisioner", function(value)
+  return getmetatable(value) == Container
+end)
+
+---@param container moonpit.Container
+---@param state moonpit.ContainerState
+---@return moonpit.Container
+local function adopt(container, state)
+  container.state, container.id, container.short_id = state, state.id, state.id:sub(1, 12)
+  container.name, container.status, container.labels = state.name, state.status, state.labels
+  container.image, container.created_at, container.started_at = state.image, state.created_at, state.started_at
+  return container
+end
+
+---@param client moonpit.Client
+---@param state moonpit.ContainerState
+---@return moonpit.Container
+function Container.new(client, state)
+  return adopt(setmetatable({ client = client }, Container), state)
+end
+
+---@param container moonpit.Container
+local function missing(container)
+  container.status = "removed"
+  local message = 'the container "%s" no longer exists; provision another'
+  errors.raise("NotFoundError", message:format(container.name), { name = container.name })
+end
+
+---@param container moonpit.Container
+---@param action "start"|"stop"|"pause"|"unpause"|nil
+---@return moonpit.Container
+local function change(container, action)
+  local backend = container.client.backend
+  if action and not backend:act(container.id, action) then missing(container) end
+  local state = backend:inspect(container.id)
+  if state then return adopt(container, state) end
+  if action ~= "stop" then missing(container) end
+  container.status = "removed" -- as a managed one is when it stops
+  return container
+end
+
+--- Asks the engine again, and returns this container.
+---@return moonpit.Container?
+---@return moonpit.Error?
+function Container:reload()
+  return self.client:perform("reload", self.short_id, change, self)
+end
+
+--- Starts it again, with a fresh lifetime.
+---@return moonpit.Container?
+---@return moonpit.Error?
+function Container:start()
+  return self.client:perform("start", self.short_id, change, self, "start")
+end
+
+--- Stops it, with 5 s of grace at most. Its files stay.
+---@return moonpit.Container?
+---@return moonpit.Error?
+function Container:stop()
+  return self.client:perform("stop", self.short_id, change, self, "stop")
+end
+
+---@return moonpit.Container?
+---@return moonpit.Error?
+function Container:pause()
+  return self.client:perform("pause", self.short_id, change, self, "pause")
+end
+
+---@return moonpit.Container?
+---@return moonpit.Error?
+function Container:unpause()
+  return self.client:perform("unpause", self.short_id, change, self, "unpause")
+end
+
+---@return moonpit.Stats?
+---@return moonpit.Error?
+function Container:stats()
+  return self.client:perform("stats", self.short_id, function()
+    return self.client.backend:stats(self.id) or missing(self)
+  end)
+end
+
+--- Raises a SandboxGoneError unless the container runs. Streams end a moment before the engine knows why, so after
+--- a broken one give it `settle` seconds.
+---@param settle number?
+function Container:require_running(settle)
+  local deadline = loop.deadline(settle or 0)
+  while true do
+    local state = self.client.backend:inspect(self.id)
+    self.status = state and adopt(self, state).status or "removed"
+    if self.status ~= "running" then break end
+    if loop.now() >= deadline then return end
+    loop.sleep(0.02)
+  end
+  local details = { name = self.name, status = self.status, container = self }
+  if self.status == "paused" or self.status == "created" then
+    local message = 'the container "%s" is %s; %s it first'
+    local remedy = self.status == "paused" and "unpause" or "start"
+    errors.raise("ContainerNotRunningError", message:format(self.name, self.status, remedy), details)
+  end
+  local message = self.status == "exited"
+      and 'the container "%s" has stopped, by request or at the end of its lifetime; start it, or provision another'
+    or 'the container "%s" is gone: it was removed, or its lifetime ended; provision another'
+  errors.raise("SandboxGoneError", message:format(self.name), details)
+end
+
+---@return string
+function Container:__tostring()
+  return ("container %s (%s, %s)"):format(self.name, self.short_id, self.status)
+end
+
+return Container

@@ -1,0 +1,186 @@
+-- Putting the guest into a container.
+local Helper = require "moonpit.docker.helper"
+local archive = require "moonpit.docker.archive"
+local bodies = require "moonpit.docker.body"
+local containers = require "moonpit.docker.containers"
+local core = require "moonpit.core"
+local errors = require "moonpit.errors"
+local exec = require "moonpit.docker.exec"
+local http = require "moonpit.net.http"
+local loop = require "moonpit.loop"
+local paths = require "moonpit.base.paths"
+local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
+
+local delivery = { FOLDER = "/.moonpit" }
+
+local FOLDER = delivery.FOLDER
+local DIRECTORY, PROGRAM, TEXT = tonumber("040755", 8), tonumber("100555", 8), tonumber("100644", 8)
+local STRANGER = 65533 -- owns the guest, so that root without capabilities can neither replace it nor fill its volume
+local HOSTS = "127.0.0.1\tlocalhost %s\n::1\tlocalhost ip6-localhost ip6-loopback\n"
+local COPY_SCRIPT = 'cat >"$1.$$" && chmod 555 "$1.$$" && mv -f "$1.$$" "$1"'
+
+---@class moonpit.Guest
+---@field architecture string
+---@field name string with its hash, so that two builds never meet
+---@field path string
+
+local guests = {} ---@type table<string, moonpit.Guest>
+
+--- The guest for an image, if this build has one.
+---@param image table the engine's description
+---@return moonpit.Guest?
+function delivery.guest_for(image)
+  local architecture = tostring(image.Architecture)
+  local bytes = not guests[architecture] and core.guest(architecture)
+  if bytes then
+    local name = "guest-" .. text.sha256(bytes):sub(1, 12)
+    guests[architecture] = { architecture = architecture, name = name, path = FOLDER .. "/" .. name }
+  end
+  return guests[architecture]
+end
+
+---@param guest moonpit.Guest?
+---@return table[] entries for a tar that is unpacked at the root
+local function guest_entries(guest)
+  if not guest then return {} end
+  return {
+    { path = FOLDER:sub(2), mode = DIRECTORY, uid = STRANGER, gid = STRANGER },
+    {
+      path = guest.path:sub(2),
+      mode = PROGRAM,
+      uid = STRANGER,
+      gid = STRANGER,
+      content = core.guest(guest.architecture),
+    },
+  }
+end
+
+---@param mounts { target: string }[]
+---@param path string
+---@return boolean
+local function is_mounted(mounts, path)
+  for _, mount in ipairs(mounts) do
+    if paths.within(path, paths.resolve("/", mount.target)) then return true end
+  end
+  return false
+end
+
+--- An upload mounts every volume once more, and some plugins refuse to be asked twice.
+---@param api moonpit.Api
+---@param mounts table[]
+---@return boolean
+local function uses_plugin(api, mounts)
+  for _, mount in ipairs(mounts) do
+    local volume = mount.volume and api:get("/volumes/" .. http.escape(mount.volume))
+    if (volume and volume.Driver or mount.driver or "local") ~= "local" then return true end
+  end
+  return false
+end
+
+---@class moonpit.DeliveryPlan
+---@field entries table[]
+---@field volumes string[]? the anonymous volumes that take the entries, when the root cannot
+---@field writes_hosts boolean?
+---@field image string
+
+--- Decides what goes into a new container and how, and adapts its body to that.
+---@param api moonpit.Api
+---@param body table
+---@param guest moonpit.Guest?
+---@param scout moonpit.Scout
+---@param image table
+---@return moonpit.DeliveryPlan
+function delivery.plan(api, body, guest, scout, image)
+  local mounts, config = bodies.mounts(body), body.HostConfig or {}
+  if is_mounted(mounts, FOLDER) then
+    errors.raise("UnsupportedError", ("a mount covers %s, where the guest goes; mount it elsewhere"):format(FOLDER))
+  end
+  local plan = { entries = guest_entries(guest), image = image.Id }
+  if config.ReadonlyRootfs or uses_plugin(api, mounts) then plan.volumes = { guest and FOLDER } end
+
+  -- A folder entry re-owns what is there, on the host too. So only a folder that would be new is given away.
+  local folder = paths.resolve("/", body.WorkingDir or "/")
+  local owner = scout:owner(body.User or image.Config and image.Config.User)
+  if
+    owner.uid ~= 0
+    and not config.ReadonlyRootfs
+    and not is_mounted(mounts, folder)
+    and not scout:image_has(folder)
+  then
+    table.insert(plan.entries, { path = folder:sub(2), mode = DIRECTORY, uid = owner.uid, gid = owner.gid })
+    if plan.volumes then table.insert(plan.volumes, folder) end
+  end
+
+  for _, target in ipairs(plan.volumes or {}) do
+    body.Volumes = tables.merge(body.Volumes, { [target] = {} })
+  end
+  -- This skips Docker's network set-up, which is half of a start, and with it /etc/hosts.
+  plan.writes_hosts = config.NetworkMode == "none"
+    and not (plan.volumes or api.is_podman or is_mounted(mounts, "/etc/hosts") or config.ExtraHosts)
+  body.NetworkDisabled = plan.writes_hosts or nil
+  return plan
+end
+
+---@param api moonpit.Api
+---@param id string
+---@param entries table[]
+local function put(api, id, entries)
+  local refusal = #entries > 0 and archive.put(api, id, "/", archive.pack(entries))
+  if refusal then error(refusal) end
+end
+
+--- Carries the plan out on the container, which has not been started.
+---@param api moonpit.Api
+---@param id string
+---@param plan moonpit.DeliveryPlan
+function delivery.before_start(api, id, plan)
+  if plan.writes_hosts then
+    table.insert(plan.entries, { path = "etc/hosts", mode = TEXT, content = HOSTS:format(id:sub(1, 12)) })
+  end
+  if not plan.volumes then return put(api, id, plan.entries) end
+  local binds, state = {}, containers.inspect(api, id)
+  for _, mount in ipairs(state and state.details.Mounts or {}) do
+    if tables.contains(plan.volumes, mount.Destination) then
+      binds[#binds + 1] = mount.Name .. ":" .. mount.Destination
+    end
+  end
+  local courier <close> = Helper.new(api, plan.image, binds)
+  if #binds > 0 then put(api, courier:id(), plan.entries) end
+end
+
+---@param api moonpit.Api
+---@param id string
+---@param guest moonpit.Guest
+---@param path string
+---@param user string?
+---@return boolean copied
+local function copy_with_shell(api, id, guest, path, user)
+  local link <close>, exec_id =
+    exec.start(api, id, { argv = { "sh", "-c", COPY_SCRIPT, "sh", path }, user = user, stdin = true })
+  link:listen { on_output = function() end, on_end = function() end }
+  link:send(assert(core.guest(guest.architecture)))
+  link:finish()
+  return exec.exit_code(api, exec_id, loop.deadline(30)) == 0
+end
+
+--- Delivers into a running container: to its root, or else to a tmpfs that allows programs. Its volumes are
+--- someone's data, and are left alone.
+---@param api moonpit.Api
+---@param state moonpit.ContainerState
+---@param guest moonpit.Guest
+---@param user string?
+---@return string? path
+---@return string? problem
+function delivery.while_running(api, state, guest, user)
+  local refusal = archive.put(api, state.id, "/", archive.pack(guest_entries(guest)))
+  if not refusal then return guest.path end
+  local tmpfs = state.details.HostConfig and state.details.HostConfig.Tmpfs or {}
+  for _, folder in ipairs(tables.keys(tmpfs)) do
+    local path = paths.join(folder, ".moonpit-" .. guest.name)
+    if ("," .. tmpfs[folder]):find(",exec") and copy_with_shell(api, state.id, guest, path, user) then return path end
+  end
+  return nil, ("it takes no upload (%s) and has no tmpfs that allows programs"):format(refusal.reason)
+end
+
+return delivery

@@ -1,0 +1,52 @@
+-- One more process in a running container.
+local Api = require "moonpit.docker.api"
+local containers = require "moonpit.docker.containers"
+local errors = require "moonpit.errors"
+local loop = require "moonpit.loop"
+
+local exec = {}
+
+---@class moonpit.ExecOptions
+---@field argv string[]
+---@field user string?
+---@field cwd string?
+---@field env string[]? each NAME=value
+---@field stdin boolean?
+
+---@param api moonpit.Api
+---@param id string
+---@param options moonpit.ExecOptions
+---@return moonpit.Link
+---@return string exec_id
+function exec.start(api, id, options)
+  local created = Api.decode(api:call("POST", containers.path(id, "exec"), {
+    json = {
+      Cmd = options.argv,
+      User = options.user,
+      WorkingDir = options.cwd or "/",
+      Env = options.env and options.env[1] and options.env,
+      AttachStdin = options.stdin == true,
+      AttachStdout = true,
+      AttachStderr = true,
+    },
+  }))
+  return api:upgrade("/exec/" .. created.Id .. "/start", nil, { Detach = false, Tty = false }), created.Id
+end
+
+--- The stream can end before the engine knows the code, and no code must never read as 0.
+---@param api moonpit.Api
+---@param exec_id string
+---@param deadline number
+---@return integer
+function exec.exit_code(api, exec_id, deadline)
+  local pause = 0.002
+  repeat
+    local state = Api.decode(api:call("GET", "/exec/" .. exec_id .. "/json"))
+    if not state.Running and state.ExitCode then return state.ExitCode end
+    loop.sleep(pause)
+    pause = math.min(pause * 2, 0.2)
+  until loop.now() >= deadline
+  error(errors.TimeoutError("the engine never gave the command's exit code; it may still be running"))
+end
+
+return exec

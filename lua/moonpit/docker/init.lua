@@ -1,0 +1,228 @@
+-- The Docker and Podman backend: everything that the rest of moonpit may ask of an engine.
+local Api = require "moonpit.docker.api"
+local archive = require "moonpit.docker.archive"
+local bodies = require "moonpit.docker.body"
+local containers = require "moonpit.docker.containers"
+local delivery = require "moonpit.docker.delivery"
+local endpoint = require "moonpit.docker.endpoint"
+local errors = require "moonpit.errors"
+local exec = require "moonpit.docker.exec"
+local host = require "moonpit.base.host"
+local http = require "moonpit.net.http"
+local images = require "moonpit.docker.images"
+local launch = require "moonpit.docker.launch"
+local loop = require "moonpit.loop"
+local paths = require "moonpit.base.paths"
+local tables = require "moonpit.base.tables"
+
+---@class moonpit.Docker
+---@field name "docker"
+---@field api moonpit.Api
+---@field log moonpit.Log
+---@field scouted table<string, table>
+---@field private description table?
+local Docker = { name = "docker", TLS = endpoint.TLS }
+Docker.__index = Docker
+
+local DELIVERY_ATTEMPTS = 3 -- an upload is not atomic, so two that race can each spoil one start
+
+---@param options moonpit.ConnectOptions
+---@param retry moonpit.Retry
+---@param log moonpit.Log
+---@return moonpit.Docker
+function Docker.connect(options, retry, log)
+  return setmetatable({ api = Api.connect(endpoint.candidates(options), retry), log = log, scouted = {} }, Docker)
+end
+
+--- The engine's description of itself.
+---@return table
+function Docker:info()
+  self.description = self.description or Api.decode(self.api:call("GET", "/info"))
+  return self.description
+end
+
+Docker.launch = launch
+
+---@param id string
+---@return moonpit.ContainerState?
+function Docker:inspect(id)
+  return containers.inspect(self.api, id)
+end
+
+--- The engine would also take a name for the start of an id.
+---@param name string
+---@return moonpit.ContainerState?
+function Docker:find(name)
+  if not name:find("^%w[%w_.-]*$") then return nil end
+  local state, err = errors.attempt(containers.inspect, self.api, name)
+  if err and not (err.reason or ""):lower():find("multiple ids") then error(err) end
+  return state and state.name == name and state or nil
+end
+
+---@param label string "name=value"
+---@return moonpit.ContainerState[]
+function Docker:list(label)
+  return containers.list(self.api, label)
+end
+
+---@param id string
+---@param action "start"|"stop"|"pause"|"unpause"
+---@return boolean found
+function Docker:act(id, action)
+  return containers.act(self.api, id, action)
+end
+
+---@param id string
+---@return moonpit.Stats?
+function Docker:stats(id)
+  return containers.stats(self.api, id)
+end
+
+---@param id string
+function Docker:remove(id)
+  containers.remove(self.api, id)
+end
+
+--- Removal as clean-up: it cannot be cancelled, and a failure is logged so that it hides no other.
+---@param id string
+---@return moonpit.Error?
+function Docker:discard(id)
+  local _ <close> = loop.shield()
+  local _, err = errors.attempt(containers.remove, self.api, id)
+  if err then self.log("error", ("the container %s was not removed: %s"):format(id:sub(1, 12), err.message)) end
+  return err
+end
+
+--- How a live container differs from its spec, which a fingerprint cannot tell.
+---@param state moonpit.ContainerState
+---@param spec moonpit.Spec
+---@return string[] drifted fields
+---@return boolean image_changed
+function Docker:compare(state, spec)
+  local config, drifted = state.details.HostConfig or {}, {}
+  for field, settings in pairs(bodies.limits(spec)) do
+    for name, wanted in pairs(settings) do
+      local live = math.max(config[name] or 0, 0)
+      local as_asked = live == math.max(wanted, 0)
+        or name == "NanoCpus" and live < wanted and live == self:info().NCPU * 1000000000
+        or name == "MemorySwap" and live == 0 and not self:info().SwapLimit
+      if not as_asked then drifted[field] = true end
+    end
+  end
+  local image = images.inspect(self.api, spec.image)
+  local function bare(id)
+    return tostring(id):gsub("^sha256:", "")
+  end
+  return tables.keys(drifted), image ~= nil and bare(image.Id) ~= bare(state.details.Image)
+end
+
+---@return string[]
+function Docker:engine_sockets()
+  return endpoint.local_sockets(self.api.endpoint)
+end
+
+--- The host folders that a spec would mount, with links resolved. A volume can be a bind in disguise.
+---@param spec moonpit.SpecFields
+---@return { source: string, path: string }[]
+function Docker:host_mounts(spec)
+  local mounts = {}
+  for _, source in ipairs(tables.keys(spec.volumes or {})) do
+    local volume = source:sub(1, 1) ~= "/" and self.api:get("/volumes/" .. http.escape(source))
+    local path = volume and volume.Options and volume.Options.device or source
+    if path:sub(1, 1) == "/" then
+      mounts[#mounts + 1] = { source = source, path = host.real_path(path) }
+      mounts[#mounts + 1] = { source = source, path = host.real_path(paths.resolve("/", path)) } -- as Docker reads it
+    end
+  end
+  return mounts
+end
+
+--- Whether a guest, of any build, is the container's PID 1.
+---@param state moonpit.ContainerState
+---@return boolean
+function Docker:runs_guest(state)
+  return paths.within(state.details.Path or "", delivery.FOLDER)
+end
+
+--- Starts a guest for `user`, delivering it if need be, and gives its streams to `greet`.
+---@generic T
+---@param state moonpit.ContainerState
+---@param user string?
+---@param greet fun(link: moonpit.Link): T?, string?
+---@return T? greeted
+---@return string? problem
+function Docker:reach_guest(state, user, greet)
+  local image = self.api:get("/images/" .. state.details.Image .. "/json") or {}
+  local guest = delivery.guest_for(image)
+  if not guest then return nil, ("this build has no guest for %s"):format(image.Architecture or "its image") end
+  local path, problem = guest.path, nil ---@type string?, string?
+  for attempt = 0, DELIVERY_ATTEMPTS do
+    if attempt > 0 then
+      path, problem = delivery.while_running(self.api, state, guest, user)
+      if not path then break end
+    end
+    local greeted
+    greeted, problem = greet((self:exec(state.id, { argv = { path, "attach" }, user = user, stdin = true })))
+    if greeted then return greeted end
+    if assert(problem):find("unable to find [ug]") then
+      local message = 'the container has no user "%s"; give one that it has, or numbers such as "1000:1000"'
+      errors.raise("SandboxError", message:format(user), { code = "unknown_user" })
+    end
+  end
+  return nil, problem
+end
+
+---@param id string
+---@param options moonpit.ExecOptions
+---@return moonpit.Link
+---@return string exec_id
+function Docker:exec(id, options)
+  return exec.start(self.api, id, options)
+end
+
+---@param exec_id string
+---@param deadline number
+---@return integer
+function Docker:exit_code(exec_id, deadline)
+  return exec.exit_code(self.api, exec_id, deadline)
+end
+
+---@param id string
+---@param path string
+---@return moonpit.ArchiveStat?
+function Docker:stat_path(id, path)
+  return archive.stat(self.api, id, path)
+end
+
+---@param id string
+---@param path string
+---@param limit integer
+---@return moonpit.core.Descriptor? tar
+function Docker:get_archive(id, path, limit)
+  return archive.get(self.api, id, path, limit)
+end
+
+---@param id string
+---@param folder string
+---@param source fun(): string?
+---@return moonpit.Error? refusal
+function Docker:put_archive(id, folder, source)
+  return archive.put(self.api, id, folder, source)
+end
+
+--- Whether the archive calls would miss what commands see at this path.
+---@param state moonpit.ContainerState
+---@param path string
+---@return boolean
+function Docker:hides_from_archive(state, path)
+  local hidden = tables.merge(state.details.HostConfig.Tmpfs, { ["/dev"] = "", ["/proc"] = "", ["/sys"] = "" })
+  for _, mount in ipairs(state.details.Mounts or {}) do
+    if mount.Type == "tmpfs" then hidden[mount.Destination] = "" end
+  end
+  for folder in pairs(hidden) do
+    if paths.within(path, paths.resolve("/", folder)) then return true end
+  end
+  return false
+end
+
+return Docker

@@ -1,0 +1,119 @@
+-- From a spec to a running container.
+local Api = require "moonpit.docker.api"
+local Scout = require "moonpit.docker.scout"
+local bodies = require "moonpit.docker.body"
+local containers = require "moonpit.docker.containers"
+local delivery = require "moonpit.docker.delivery"
+local errors = require "moonpit.errors"
+local images = require "moonpit.docker.images"
+local loop = require "moonpit.loop"
+local tables = require "moonpit.base.tables"
+
+---@class moonpit.LaunchOptions
+---@field labels table<string, string>
+---@field lifeline boolean?
+---@field adjust fun(body: table): table
+---@field on_progress fun(progress: moonpit.PullProgress)
+
+-- PID 1 for an image that no guest fits. It too ends with the lifetime, a stop, or the lifeline.
+local PLAIN_INIT = [[
+trap exit TERM
+if [ "$2" = lifeline ]; then exec 3<&0; { cat <&3 >/dev/null; kill 1; } & fi
+if [ "$1" = 0 ]; then while :; do sleep 86400 & wait $!; done; fi
+sleep "$1" & wait $!]]
+
+---@param spec moonpit.Spec
+---@param guest moonpit.Guest?
+---@param lifeline boolean?
+---@return string[]
+local function entrypoint(spec, guest, lifeline)
+  local program = guest and { guest.path, "init" } or { "sh", "-c", PLAIN_INIT, "sh" }
+  return tables.append(program, { tostring(spec.max_lifetime_seconds or 0), lifeline and "lifeline" or "detached" })
+end
+
+--- Asking the engine for its CPU count is slow, so that waits until it has refused a limit.
+---@param backend moonpit.Docker
+---@param name string
+---@param body table
+---@return string id
+local function create(backend, name, body)
+  local call = { query = { name = name }, json = body, allow = { [400] = true, [409] = true } }
+  local response = backend.api:call("POST", "/containers/create", call)
+  if response.status == 400 and Api.reason(response):lower():find("range of cpus") then
+    local count = backend:info().NCPU
+    backend.log(
+      "warn",
+      ("cpus = %g is more than the engine has, so %d is used"):format(body.HostConfig.NanoCpus / 1e9, count)
+    )
+    body.HostConfig.NanoCpus = count * 1000000000
+    response = backend.api:call("POST", "/containers/create", call)
+  end
+  if response.status >= 400 then error(Api.refusal("POST /containers/create", response)) end
+  local created = Api.decode(response)
+  for _, warning in ipairs(created.Warnings or {}) do
+    backend.log("warn", "the engine warns: " .. tostring(warning))
+  end
+  return created.Id
+end
+
+---@param err moonpit.Error
+---@param name string
+---@return moonpit.Error
+local function as_conflict(err, name)
+  if not (err.status == 409 or err.status == 500 and err.reason:find("already in use")) then return err end -- Podman
+  local message = 'a container named "%s" exists; use get_or_create, delete it, or choose another name'
+  return errors.EngineError(message:format(name), { code = "name_conflict", status = 409, name = name, cause = err })
+end
+
+--- Any failure after the creation removes the container.
+---@param backend moonpit.Docker
+---@param spec moonpit.Spec
+---@param options moonpit.LaunchOptions
+---@return moonpit.ContainerState
+---@return moonpit.Link? lifeline
+return function(backend, spec, options)
+  local api = backend.api
+  local image = images.ensure(api, spec, options.on_progress)
+  local guest = delivery.guest_for(image)
+  local body, plan
+  do
+    local scout <close> = Scout.new(api, image.Id, backend.scouted)
+    body = options.adjust(bodies.build(spec, {
+      api = api,
+      labels = options.labels,
+      entrypoint = entrypoint(spec, guest, options.lifeline),
+      lifeline = options.lifeline,
+      owner = function()
+        return scout:owner(spec.user and tostring(spec.user) or image.Config and image.Config.User)
+      end,
+      info = function()
+        return backend:info()
+      end,
+    }))
+    plan = delivery.plan(api, body, guest, scout, image)
+  end
+
+  local id, link
+  local guard <close> = tables.guard(function()
+    if link then link:close() end
+    if id then backend:discard(id) end
+  end)
+  do
+    local _ <close> = loop.shield() -- or a container could be made whose id nobody hears
+    local err
+    id, err = errors.attempt(create, backend, spec.name, body)
+    if not id then error(as_conflict(err, spec.name)) end
+  end
+  delivery.before_start(api, id, plan)
+  if options.lifeline then
+    link = api:upgrade(containers.path(id, "attach"), { stream = 1, stdin = 1, stdout = 1, stderr = 1 })
+  end
+  local state = containers.act(api, id, "start") and containers.inspect(api, id)
+  if not state or state.status ~= "running" then
+    local message =
+      "the container stopped as soon as it started; check that the engine can run %s images, and its limits"
+    error(errors.SandboxGoneError(message:format(image.Architecture)))
+  end
+  guard.action = nil
+  return state, link
+end

@@ -1,0 +1,314 @@
+-- The one loop of a Lua state, and the one function in which Lua waits.
+--
+-- I/O handlers and chores only move bytes and call `notify`: they never wait and never call users' code. Tasks do
+-- the rest. That is why I/O can go on under a caller who cannot yield.
+local Queue = require "moonpit.base.queue"
+local core = require "moonpit.core"
+local errors = require "moonpit.errors"
+
+local now, huge = core.now, math.huge
+
+local loop = {}
+
+--- What the loop needs of a task.
+---@class moonpit.Runner
+---@field thread thread
+---@field resume fun(self: moonpit.Runner)
+---@field waiter moonpit.Waiter?
+---@field cancellation moonpit.Error? still to be delivered
+---@field shields integer
+
+---@class moonpit.Waiter
+---@field key any
+---@field deadline number
+---@field real boolean? the deadline is on the real clock
+---@field task moonpit.Runner? to resume
+---@field notified boolean? nil until it is over
+
+local ABSENCE = 1 -- seconds away from the loop, past which deadlines stop running
+local SLICE = 0.002 -- seconds that tasks may keep a blocked caller from its I/O
+
+local poller ---@type moonpit.core.Poller?
+local handlers, last_id = {}, 0 ---@type table<integer, fun()>, integer
+local chores, runnable, next_step = Queue.new(), Queue.new(), {}
+local waiters = {} ---@type table<any, moonpit.Waiter[]>
+local earliest = huge -- no deadline passes before this real time
+local current ---@type moonpit.Runner?
+local slice_end = 0
+local last_seen, time_away = now(), 0
+local ready_ids = {}
+
+--- The clock for deadlines. It stands still while the host is away, so that what arrived meanwhile, and what
+--- back-pressure held up, is read before anything is judged late.
+---@return number
+function loop.now()
+  local time = now()
+  if time - last_seen > ABSENCE then time_away = time_away + time - last_seen - ABSENCE end
+  last_seen = time
+  return time - time_away
+end
+
+---@param seconds number
+---@return number
+function loop.deadline(seconds)
+  return loop.now() + seconds
+end
+
+---@return moonpit.core.Poller
+function loop.poller()
+  if poller then return poller end
+  local opened, problem = core.poller()
+  if not opened then
+    errors.raise("SandboxError", ("cannot start the event loop: %s; raise the descriptor limit"):format(problem))
+  end
+  poller = opened
+  return poller --[[@as moonpit.core.Poller]]
+end
+
+--- `handler` is called whenever the poller reports the returned id.
+---@param handler fun()
+---@return integer id
+function loop.register(handler)
+  last_id = last_id + 1
+  handlers[last_id] = handler
+  return last_id
+end
+
+---@param id integer
+function loop.unregister(id)
+  handlers[id] = nil
+end
+
+--- How many transfers and sockets are open.
+---@return integer
+function loop.handle_count()
+  local count = 0
+  for _ in pairs(handlers) do
+    count = count + 1
+  end
+  return count
+end
+
+--- Runs `chore` before the loop next sleeps.
+---@param chore fun()
+function loop.soon(chore)
+  chores:push(chore)
+end
+
+---@param task moonpit.Runner
+function loop.schedule(task)
+  runnable:push(task)
+end
+
+--- For a task that yielded by itself: it goes on in the next step.
+---@param task moonpit.Runner
+function loop.postpone(task)
+  next_step[#next_step + 1] = task
+end
+
+---@return moonpit.Runner?
+function loop.current_task()
+  return current
+end
+
+---@param waiter moonpit.Waiter
+---@param notified boolean
+local function wake(waiter, notified)
+  waiter.notified = notified
+  if waiter.task then runnable:push(waiter.task) end
+end
+
+--- Wakes everyone who waits on `key`.
+---@param key any
+function loop.notify(key)
+  local list = waiters[key]
+  if not list then return end
+  waiters[key] = nil
+  for i = 1, #list do
+    wake(list[i], true)
+  end
+end
+
+local function expire_waiters()
+  loop.now()
+  earliest = huge
+  for key, list in pairs(waiters) do
+    for i = #list, 1, -1 do
+      local due = list[i].deadline + (list[i].real and 0 or time_away)
+      if due <= last_seen then
+        wake(table.remove(list, i), false)
+      elseif due < earliest then
+        earliest = due
+      end
+    end
+    if #list == 0 then waiters[key] = nil end
+  end
+end
+
+---@param seconds number
+local function poll(seconds)
+  loop.now()
+  local count = loop.poller():wait(math.min(seconds, earliest - last_seen), ready_ids)
+  last_seen = now()
+  for i = 1, count do
+    chores:push(ready_ids[i])
+  end
+end
+
+local function run_chore()
+  local chore = chores:pop()
+  chore = handlers[chore] or chore
+  if type(chore) == "function" then chore() end
+end
+
+local function run_task()
+  local task = runnable:pop()
+  current = task
+  task:resume()
+  current = nil
+end
+
+--- Does what is due until the slice ends, and says whether there was anything.
+---@param with_tasks boolean
+---@return boolean
+local function work(with_tasks)
+  local worked = false
+  while true do
+    local has_chore, has_task = chores:size() > 0, with_tasks and runnable:size() > 0
+    if not (has_chore or has_task) then return worked end
+    if has_chore then run_chore() end
+    if has_task then run_task() end
+    worked = true
+    if with_tasks and now() >= slice_end then return true end
+  end
+end
+
+--- Polls, sleeping only if there is nothing to do, and then works.
+---@param seconds number
+---@param with_tasks boolean
+---@param budget number
+---@return boolean worked
+local function turn(seconds, with_tasks, budget)
+  if chores:size() == 0 then
+    poll(with_tasks and runnable:size() > 0 and 0 or seconds)
+    if earliest <= last_seen then chores:push(expire_waiters) end -- last, after what has arrived
+  end
+  if with_tasks then slice_end = now() + budget end
+  return work(with_tasks)
+end
+
+local function admit_postponed()
+  for i, task in ipairs(next_step) do
+    runnable:push(task)
+    next_step[i] = nil
+  end
+end
+
+--- Waits up to `seconds` for something to do, and works for about `budget` seconds at most.
+---@param seconds number
+---@param budget number
+function loop.step(seconds, budget)
+  admit_postponed()
+  local worked = turn(seconds, true, budget)
+  while worked and now() < slice_end do
+    worked = turn(0, true, slice_end - now())
+  end
+end
+
+--- How long a foreign loop may sleep if the poller's descriptor stays quiet; nil for as long as it likes.
+---@return number?
+function loop.timeout()
+  if chores:size() > 0 or runnable:size() > 0 or #next_step > 0 then return 0 end
+  if not next(waiters) then return nil end
+  return math.max(math.min(earliest - now(), loop.poller():timeout(), ABSENCE), 0)
+end
+
+---@param task moonpit.Runner?
+local function deliver_cancellation(task)
+  local cancellation = task and task.shields == 0 and task.cancellation
+  if not (task and cancellation) then return end
+  task.cancellation = nil
+  error(cancellation)
+end
+
+---@param task moonpit.Runner?
+---@return boolean
+local function can_yield(task)
+  return task ~= nil and task.thread == coroutine.running() and coroutine.isyieldable()
+end
+
+--- Whether a wait here would move I/O alone, because it is in a task that cannot yield.
+---@return boolean
+function loop.is_stuck()
+  return current ~= nil and not can_yield(current)
+end
+
+---@param waiter moonpit.Waiter
+---@return boolean notified
+local function await(waiter)
+  local task = current
+  deliver_cancellation(task)
+  local list = waiters[waiter.key] or {}
+  list[#list + 1], waiters[waiter.key] = waiter, list
+  earliest = math.min(earliest, waiter.deadline + (waiter.real and 0 or time_away))
+  if task then task.waiter = waiter end
+  if can_yield(task) then
+    waiter.task = task
+    coroutine.yield(loop)
+  end
+  while waiter.notified == nil do
+    if not task then admit_postponed() end
+    turn(huge, task == nil, SLICE)
+  end
+  if task then task.waiter = nil end
+  deliver_cancellation(task)
+  return waiter.notified
+end
+
+--- Waits for `notify(key)`, or returns false at the deadline. A wake-up proves nothing: check again what you
+--- waited for. In a cancelled task, it raises.
+---@param key any
+---@param deadline number on the clock of `loop.now`
+---@return boolean
+function loop.wait(key, deadline)
+  return loop.now() < deadline and await { key = key, deadline = deadline }
+end
+
+---@param seconds number
+function loop.sleep(seconds)
+  local key, deadline = {}, now() + seconds
+  while await { key = key, deadline = deadline, real = true } do
+  end
+end
+
+--- Call this between slices of long work: a task gives way once its time is spent.
+function loop.pause()
+  local task = current
+  if not task then return end
+  if now() >= slice_end and can_yield(task) then
+    runnable:push(task)
+    coroutine.yield(loop)
+  end
+  deliver_cancellation(task)
+end
+
+--- Wakes a task from whatever it waits for, so that it sees its cancellation.
+---@param task moonpit.Runner
+function loop.interrupt(task)
+  if task.waiter and task.waiter.notified == nil then loop.notify(task.waiter.key) end
+end
+
+local Shield = {
+  __close = function(shield)
+    if shield.task then shield.task.shields = shield.task.shields - 1 end
+  end,
+}
+
+--- For a `<close>` variable: holds cancellation back until the scope ends.
+---@return table
+function loop.shield()
+  if current then current.shields = current.shields + 1 end
+  return setmetatable({ task = current }, Shield)
+end
+
+return loop

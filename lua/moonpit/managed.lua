@@ -1,0 +1,82 @@
+-- A sandbox with a container of its own, which goes when the scope ends.
+local Client = require "moonpit.client"
+local Provisioner = require "moonpit.provisioner"
+local Sandbox = require "moonpit.sandbox"
+local check = require "moonpit.base.check"
+local specs = require "moonpit.spec"
+local tables = require "moonpit.base.tables"
+
+local managed = {}
+
+---@class moonpit.ManagedOptions: moonpit.SandboxOptions
+---@field verify_timeout boolean? true by default
+---@field verify_python boolean?
+---@field lifeline boolean? true by default: the container goes when this process dies
+---@field on_progress fun(progress: moonpit.PullProgress)?
+
+local OPTIONS = tables.merge(Sandbox.OPTIONS, {
+  verify_timeout = check.boolean,
+  verify_python = check.boolean,
+  lifeline = check.boolean,
+  on_progress = check.callback,
+})
+local FATE = check.one_of("remove", "keep")
+
+---@param client moonpit.Client
+---@param spec moonpit.Spec
+---@param options moonpit.ManagedOptions
+---@return moonpit.Sandbox
+local function open(client, spec, options)
+  options = tables.merge({ verify_timeout = true, lifeline = true }, options)
+  local container, lifeline = Provisioner.launch(client, client:resolve(spec), options)
+  return Sandbox.over(container, options, lifeline, function(cut_lifeline, body_error)
+    local request = { container = container, error = body_error, lifeline = options.lifeline }
+    local keep = client.policy:consult("cleanup", request, FATE) == "keep"
+    if keep and not lifeline then return true end
+    if keep then
+      client.log("warn", "the cleanup hook can keep a container only if it was made with lifeline = false")
+    end
+    cut_lifeline() -- first: unread output would hang the removal
+    local err = client.backend:discard(container.id)
+    if err then error(err) end
+    container.status = "removed"
+    return true
+  end)
+end
+
+--- For a `<close>` variable.
+---@param client moonpit.Client
+---@param spec moonpit.SpecFields
+---@param options moonpit.ManagedOptions?
+---@return moonpit.Sandbox?
+---@return moonpit.Error?
+function managed.open(client, spec, options)
+  check.value(client, Client.RULE, "the client")
+  return client:perform(
+    "managed",
+    nil,
+    open,
+    client,
+    specs.new(spec),
+    check.options(options, OPTIONS, "managed option")
+  )
+end
+
+--- Calls `body` with a managed sandbox, and returns what it returns, or `nil, err` if there is no sandbox.
+---@param client moonpit.Client
+---@param spec moonpit.SpecFields
+---@param options moonpit.ManagedOptions?
+---@param body fun(box: moonpit.Sandbox): ...
+---@return any ...
+---@overload fun(client: moonpit.Client, spec: moonpit.SpecFields, body: function): ...
+function managed.with(client, spec, options, body)
+  if body == nil and type(options) == "function" then
+    options, body = nil, options
+  end
+  check.value(body, check.callback, "the body of moonpit.with")
+  local box <close>, err = managed.open(client, spec, options)
+  if not box then return nil, err end
+  return body(box)
+end
+
+return managed

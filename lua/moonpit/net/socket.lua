@@ -1,0 +1,165 @@
+-- A byte stream on the loop. What arrives is pushed to a listener; what is sent is queued and written in batches.
+local Queue = require "moonpit.base.queue"
+local loop = require "moonpit.loop"
+
+--- Listeners run inside the loop, so they must not wait or raise.
+---@class moonpit.Listener
+---@field on_data fun(bytes: string)
+---@field on_end fun(problem: string?) called once, unless this side closes first
+
+---@class moonpit.Socket
+---@field private backlog integer bytes not yet written
+---@field private senders table<any, true> keys to notify when the backlog falls
+---@field private handle moonpit.core.Transfer|moonpit.core.Descriptor|nil
+---@field private fd integer
+---@field private id integer
+---@field private serve fun()
+---@field private listener moonpit.Listener?
+---@field private queue moonpit.Queue
+---@field private batch string?
+---@field private offset integer
+---@field private reading boolean
+---@field private blocked boolean
+---@field private flush_later fun()
+---@field private flush_due boolean?
+---@field private ending boolean?
+---@field private deaf boolean? the other side takes no more
+local Socket = {}
+Socket.__index = Socket
+
+local BATCH = 128 << 10
+
+---@param handle moonpit.core.Transfer|moonpit.core.Descriptor non-blocking
+---@return moonpit.Socket
+function Socket.new(handle)
+  local self = { handle = handle, fd = handle:number(), queue = Queue.new(), backlog = 0, offset = 0 }
+  self.reading, self.blocked, self.senders = false, false, {}
+  function self.serve()
+    if self.blocked then self:flush() end
+    if self.reading then self:receive() end
+  end
+  function self.flush_later()
+    self.flush_due = false
+    self:flush()
+  end
+  self.id = loop.register(self.serve)
+  return setmetatable(self, Socket)
+end
+
+---@private
+---@param reading boolean
+---@param blocked boolean
+function Socket:watch(reading, blocked)
+  if not self.handle or (reading == self.reading and blocked == self.blocked) then return end
+  self.reading, self.blocked = reading, blocked
+  loop.poller():watch(self.fd, self.id, reading, blocked)
+end
+
+---@package
+function Socket:receive()
+  local listener = assert(self.listener)
+  local bytes, more = assert(self.handle):read(BATCH)
+  if not bytes then
+    self:close()
+    return listener.on_end(more --[[@as string?]])
+  end
+  if #bytes > 0 then listener.on_data(bytes) end
+  if more then loop.soon(self.serve) end
+end
+
+--- Starts reading, or changes who hears of it.
+---@param listener moonpit.Listener
+function Socket:listen(listener)
+  self.listener = listener
+  self:resume()
+end
+
+function Socket:pause()
+  self:watch(false, self.blocked)
+end
+
+function Socket:resume()
+  if not self.reading then loop.soon(self.serve) end
+  self:watch(true, self.blocked)
+end
+
+---@private
+---@return string?
+function Socket:next_batch()
+  local parts, size = {}, 0
+  while size < BATCH and self.queue:size() > 0 do
+    parts[#parts + 1] = self.queue:pop()
+    size = size + #parts[#parts]
+  end
+  return #parts > 1 and table.concat(parts) or parts[1]
+end
+
+---@private
+function Socket:wake_senders()
+  for key in pairs(self.senders) do
+    self.senders[key] = nil
+    loop.notify(key)
+  end
+end
+
+--- Whether under `limit` bytes are queued. If not, `key` is notified after the next write.
+---@param limit integer
+---@param key any
+---@return boolean
+function Socket:has_room(limit, key)
+  if self.backlog < limit then return true end
+  self.senders[key] = true
+  return false
+end
+
+--- Writes what the system will take now. After a failed write the rest is dropped: reading reports the end.
+function Socket:flush()
+  while self.handle and self.backlog > 0 do
+    self.batch = self.batch or self:next_batch()
+    local written = self.handle:write(self.batch, self.offset)
+    if not written then
+      self.deaf, self.backlog, self.batch, self.queue = true, 0, nil, Queue.new()
+      break
+    end
+    self.offset, self.backlog = self.offset + written, self.backlog - written
+    if written == 0 then break end
+    if self.offset == #self.batch then
+      self.batch, self.offset = nil, 0
+    end
+  end
+  if self.ending and self.backlog == 0 and self.handle then
+    self.ending, self.deaf = false, true
+    self.handle:shutdown()
+  end
+  self:watch(self.reading, self.backlog > 0)
+  self:wake_senders()
+end
+
+---@param bytes string
+function Socket:send(bytes)
+  if self.deaf or not self.handle or #bytes == 0 then return end
+  self.queue:push(bytes)
+  self.backlog = self.backlog + #bytes
+  if self.flush_due or self.blocked then return end
+  self.flush_due = true
+  loop.soon(self.flush_later)
+end
+
+--- Ends this direction once everything is written. The other stays open.
+function Socket:finish()
+  self.ending = true
+  self:flush()
+end
+
+function Socket:close()
+  if not self.handle then return end
+  self:watch(false, false)
+  loop.unregister(self.id)
+  self.handle:close()
+  self.handle, self.backlog, self.batch, self.queue = nil, 0, nil, Queue.new()
+  self:wake_senders()
+end
+
+Socket.__close = Socket.close
+
+return Socket

@@ -1,0 +1,6 @@
+-- cleanup: what becomes of a managed container when its scope ends.
+
+---@type moonpit.Hook
+return function()
+  return "remove"
+end

@@ -1,0 +1,17 @@
+-- labels: the spec's own, and those by which moonpit knows its containers.
+local canonical = require "moonpit.spec.canonical"
+local names = require "moonpit.spec.labels"
+
+---@type moonpit.Hook
+return function(_, request)
+  local spec, labels = request.spec, {}
+  for name, value in pairs(spec.labels or {}) do
+    if not name:find("^moonpit%.") then labels[name] = value end
+  end
+  labels[names.CREATOR] = names.CREATOR_VALUE
+  labels[names.FINGERPRINT] = request.fingerprint
+  labels[names.FORMAT] = names.FORMAT_VALUE
+  labels[names.FIELDS] = canonical.summary(spec)
+  labels[names.LIFETIME] = spec.max_lifetime_seconds and tostring(spec.max_lifetime_seconds) or nil
+  return labels
+end

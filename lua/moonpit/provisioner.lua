@@ -1,0 +1,187 @@
+-- The provisioner creates, finds and deletes containers. It never runs a user's command.
+local Client = require "moonpit.client"
+local Container = require "moonpit.container"
+local check = require "moonpit.base.check"
+local errors = require "moonpit.errors"
+local fields = require "moonpit.spec.fields"
+local loop = require "moonpit.loop"
+local names = require "moonpit.spec.labels"
+local specs = require "moonpit.spec"
+local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
+
+---@class moonpit.Provisioner
+---@field client moonpit.Client
+local Provisioner = { __name = "moonpit.Provisioner" }
+Provisioner.__index = Provisioner
+
+---@class moonpit.ProvisionOptions
+---@field on_progress fun(progress: moonpit.PullProgress)?
+
+local OPTIONS = { on_progress = check.callback }
+local VERDICT = check.one_of("reuse", "start", "replace")
+local START_PATIENCE = 30 -- seconds after its creation in which a container's creator may still start it
+local RACE_PATIENCE = 120
+
+---@param client moonpit.Client
+---@return moonpit.Provisioner
+function Provisioner.new(client)
+  check.value(client, Client.RULE, "the client")
+  return setmetatable({ client = client }, Provisioner)
+end
+
+---@param client moonpit.Client
+---@param spec moonpit.Spec
+---@param integer_cpus boolean?
+---@return string
+local function fingerprint(client, spec, integer_cpus)
+  return client.policy:decide("fingerprint", { spec = spec, integer_cpus = integer_cpus }, check.word)
+end
+
+--- Creates and starts a container from a resolved spec, and raises on failure.
+---@param client moonpit.Client
+---@param spec moonpit.Spec
+---@param options { on_progress: function?, lifeline: boolean? }
+---@return moonpit.Container
+---@return moonpit.Link? lifeline
+function Provisioner.launch(client, spec, options)
+  local policy, backend = client.policy, client.backend
+  local state, link = backend:launch(spec, {
+    labels = policy:decide("labels", { spec = spec, fingerprint = fingerprint(client, spec) }, fields.labels),
+    lifeline = options.lifeline,
+    adjust = function(body)
+      return policy:decide("create", { spec = spec, backend = backend.name, body = body }, check.table)
+    end,
+    on_progress = function(progress)
+      client:emit(tables.merge(progress, { type = "pull" }))
+      if options.on_progress then options.on_progress(progress) end
+    end,
+  })
+  return Container.new(client, state), link
+end
+
+--- Creates and starts a container. It lives until it is deleted, and runs until its lifetime ends.
+---@param spec moonpit.SpecFields
+---@param options moonpit.ProvisionOptions?
+---@return moonpit.Container?
+---@return moonpit.Error?
+function Provisioner:provision(spec, options)
+  spec, options = specs.new(spec), check.options(options, OPTIONS, "provision option")
+  return self.client:perform("provision", nil, function()
+    return (Provisioner.launch(self.client, self.client:resolve(spec), options))
+  end)
+end
+
+--- The fingerprint that a container made from this spec by this client would carry.
+---@param spec moonpit.SpecFields
+---@return string?
+---@return moonpit.Error?
+function Provisioner:fingerprint(spec)
+  spec = specs.new(spec)
+  return self.client:perform("fingerprint", nil, function()
+    return fingerprint(self.client, self.client:resolve(spec))
+  end)
+end
+
+--- The container with exactly this name, running or not, whoever made it.
+---@param name string
+---@return moonpit.Container?
+---@return moonpit.Error?
+function Provisioner:find(name)
+  check.value(name, check.word, "a container's name")
+  return self.client:perform("find", nil, function()
+    local state = self.client.backend:find(name)
+    if state then return Container.new(self.client, state) end
+    local message = "no container is named %s; list them, or provision it"
+    errors.raise("NotFoundError", message:format(text.quote(name)), { name = name })
+  end)
+end
+
+--- Every container that moonpit or agent-container-sandbox created, running or not.
+---@return moonpit.Container[]?
+---@return moonpit.Error?
+function Provisioner:list()
+  return self.client:perform("list", nil, function()
+    local list = {}
+    for index, state in ipairs(self.client.backend:list(names.CREATOR .. "=" .. names.CREATOR_VALUE)) do
+      list[index] = Container.new(self.client, state)
+    end
+    return list
+  end)
+end
+
+---@param client moonpit.Client
+---@param container moonpit.Container
+local function delete(client, container)
+  errors.attempt(client.backend.act, client.backend, container.id, "stop") -- a courtesy: removal does not need it
+  client.backend:remove(container.id)
+  container.status = "removed"
+  return true
+end
+
+--- Stops the container, with 5 s of grace at most, and removes it with its anonymous volumes.
+---@param container moonpit.Container
+---@return true?
+---@return moonpit.Error?
+function Provisioner:delete(container)
+  check.value(container, Container.RULE, "what is deleted")
+  return self.client:perform("delete", container.short_id, delete, self.client, container)
+end
+
+--- Whether another caller is in the middle of starting or removing this container.
+---@param state moonpit.ContainerState
+---@return boolean
+local function is_in_flux(state)
+  local ours = state.labels[names.CREATOR] == names.CREATOR_VALUE
+  local young = math.abs(os.time() - (state.created_at or 0)) < START_PATIENCE
+  return state.status == "removing" or ours and young and state.status == "created"
+end
+
+--- Does what the reuse hook says. Returns nil when the container has made way for a new one.
+---@param client moonpit.Client
+---@param spec moonpit.Spec
+---@param container moonpit.Container
+---@return moonpit.Container?
+local function reuse(client, spec, container)
+  local request = { spec = spec, container = container }
+  request.fingerprints = { fingerprint(client, spec), fingerprint(client, spec, true) }
+  request.drifted, request.image_changed = client.backend:compare(container.state, spec)
+  local verdict = client.policy:decide("reuse", request, VERDICT)
+  if verdict == "reuse" then return container end
+  if verdict == "replace" then
+    delete(client, container)
+    return nil
+  end
+  client.backend:act(container.id, container.status == "paused" and "unpause" or "start")
+  container:require_running()
+  return container
+end
+
+--- The running container of this name if it matches the spec, or else a new one. Racing callers all get the same.
+---@param spec moonpit.SpecFields
+---@param options moonpit.ProvisionOptions?
+---@return moonpit.Container?
+---@return moonpit.Error?
+function Provisioner:get_or_create(spec, options)
+  spec, options = specs.new(spec), check.options(options, OPTIONS, "get_or_create option")
+  if not spec.name then check.fail('get_or_create needs the spec field "name"; give one, or call provision') end
+  local client = self.client
+  return client:perform("get_or_create", nil, function()
+    local resolved, deadline = client:resolve(spec), loop.deadline(RACE_PATIENCE)
+    repeat
+      local state, container, err = client.backend:find(resolved.name), nil, nil
+      if not state then
+        container, err = errors.attempt(Provisioner.launch, client, resolved, options)
+        if not container and err.code ~= "name_conflict" then error(err) end
+      elseif not is_in_flux(state) then
+        container = reuse(client, resolved, Container.new(client, state))
+      end
+      if container then return container end
+      loop.sleep(0.02)
+    until loop.now() >= deadline
+    local message = 'the name "%s" has been taken and not ready for %d s; delete that container, and retry'
+    errors.raise("TimeoutError", message:format(resolved.name, RACE_PATIENCE), { retryable = true })
+  end)
+end
+
+return Provisioner

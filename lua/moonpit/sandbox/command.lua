@@ -1,0 +1,80 @@
+-- From what a caller asks to run, through the policy, to what a channel runs.
+local check = require "moonpit.base.check"
+local errors = require "moonpit.errors"
+local paths = require "moonpit.base.paths"
+local tables = require "moonpit.base.tables"
+
+local command = {}
+
+local MAX_ARGUMENT = 128 << 10 -- Linux's limit on one string, with its NUL
+local SCRIPT_PATH = "/proc/self/fd/3"
+
+command.RULE = check.rule("a string, or a list of strings", function(value)
+  return type(value) == "string" or check.list_of(check.string).accepts(value)
+end)
+
+--- Why this cannot be run, if it cannot.
+---@param request table
+---@return string?
+local function objection(request)
+  local words = type(request.command) == "table" and request.command or { request.command }
+  if (words[1] or "") == "" then return "the command is empty; give something to run" end
+  for _, word in ipairs(words) do
+    if word:find("\0", 1, true) then return "the command holds a NUL byte; put binary data in a file or on stdin" end
+  end
+  if check.seconds.accepts(request.timeout) then return nil end
+  return ("timeout must be a positive, finite number of seconds, not %s"):format(tostring(request.timeout))
+end
+
+local A_COMMAND_REQUEST = check.rule("the request, with a command that can run", function(request)
+  return type(request) == "table"
+    and command.RULE.accepts(request.command)
+    and not objection(request)
+    and check.absolute_path.accepts(request.cwd)
+    and check.environment.accepts(request.env)
+    and (request.user == nil or check.user.accepts(request.user))
+end)
+
+--- A string too long for argv is given as a file, which a shell takes where it would take -c.
+---@param shell string[]
+---@param line string
+---@return string[] argv
+---@return string? script
+local function under_shell(shell, line)
+  local argv = tables.append({}, shell)
+  local other_flags = #line >= MAX_ARGUMENT and argv[#argv]:match("^(%-%a*)c$")
+  if not other_flags then return tables.append(argv, { line }) end
+  argv[#argv] = other_flags ~= "-" and other_flags or nil
+  return tables.append(argv, { SCRIPT_PATH }), line
+end
+
+--- Raises a refusal, and an error with the code "invalid_command" for what cannot run.
+---@param context moonpit.Context
+---@param given string|string[]
+---@param options table
+---@return moonpit.Command
+---@return moonpit.Channel
+function command.prepare(context, given, options)
+  local request = {
+    command = tables.copy(given),
+    cwd = paths.resolve(context.working_dir, options.cwd or "."),
+    env = tables.merge(context.env, options.env),
+    user = options.user or context.user,
+    timeout = options.timeout == nil and context.command_timeout or options.timeout,
+    sandbox = context.id,
+  }
+  local problem = objection(request)
+  if problem then errors.raise("SandboxError", problem, { code = "invalid_command" }) end
+  request = context.client.policy:decide("command", request, A_COMMAND_REQUEST)
+
+  local prepared = { argv = request.command, cwd = request.cwd, env = {}, timeout = request.timeout }
+  if type(request.command) == "string" then
+    prepared.argv, prepared.script = under_shell(context.shell, request.command)
+  end
+  for name, value in pairs(request.env) do
+    table.insert(prepared.env, name .. "=" .. value)
+  end
+  return prepared, context.channels:get(request.user)
+end
+
+return command

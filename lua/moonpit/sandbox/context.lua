@@ -1,0 +1,74 @@
+-- What every operation of a sandbox works with: its settings, its channels and its policy.
+local Channels = require "moonpit.channel"
+local check = require "moonpit.base.check"
+local file_error = require "moonpit.base.file_error"
+local paths = require "moonpit.base.paths"
+
+---@class moonpit.Context
+---@field id string
+---@field client moonpit.Client
+---@field channels moonpit.Channels
+---@field working_dir string
+---@field command_timeout number
+---@field max_output_size integer|false
+---@field env table<string, string>
+---@field user string|integer|nil
+---@field shell string[]
+local Context = {}
+Context.__index = Context
+
+local A_PATH_REQUEST = check.rule("the request, with an absolute path", function(request)
+  return type(request) == "table" and check.absolute_path.accepts(request.path)
+end)
+
+---@param container moonpit.Container
+---@param options moonpit.SandboxOptions
+---@param lifeline moonpit.Link?
+---@return moonpit.Context
+function Context.new(container, options, lifeline)
+  return setmetatable({
+    id = container.short_id,
+    client = container.client,
+    channels = Channels.new(container, options.channel, options.file_timeout or 120, lifeline),
+    working_dir = paths.resolve("/", options.working_dir or container.state.working_dir or "/"),
+    command_timeout = options.command_timeout or 150,
+    max_output_size = options.max_output_size == nil and 65536 or options.max_output_size,
+    env = options.env or {},
+    user = options.user,
+    shell = options.shell or { "sh", "-c" },
+  }, Context)
+end
+
+--- The channel of the user that a call names, or of the sandbox's.
+---@param options { user: string|integer|nil }
+---@return moonpit.Channel
+function Context:channel(options)
+  return self.channels:get(options.user or self.user)
+end
+
+--- The absolute path that a file tool will use, as the policy sees and allows it.
+---@param path string
+---@param access "read"|"write"
+---@param operation string
+---@param options { user: string|integer|nil }
+---@return string
+function Context:locate(path, access, operation, options)
+  check.value(path, check.string, "a path")
+  if not check.word.accepts(path) then error(file_error.new("invalid_path", path)) end
+  local request = { path = paths.resolve(self.working_dir, path), access = access, operation = operation }
+  request.sandbox, request.user = self.id, options.user or self.user
+  return paths.resolve("/", self.client.policy:decide("path", request, A_PATH_REQUEST).path)
+end
+
+--- The same for a file that is to be written, which a trailing slash cannot name.
+---@param path string
+---@param operation string
+---@param options { user: string|integer|nil }
+---@return string
+function Context:locate_new_file(path, operation, options)
+  local located = self:locate(path, "write", operation, options)
+  if path:sub(-1) == "/" then error(file_error.new("is_directory", path, "names a folder; add the file's name")) end
+  return located
+end
+
+return Context

@@ -1,0 +1,40 @@
+-- edit: read, replace, and write back only if the file is still what was read.
+local check = require "moonpit.base.check"
+local errors = require "moonpit.errors"
+local file_error = require "moonpit.base.file_error"
+local replace = require "moonpit.sandbox.replace"
+
+local OPTIONS = { replace_all = check.boolean, user = check.user }
+local MAX_SIZE = 64 << 20
+local MAX_ATTEMPTS = 1000 -- each round of racing edits has a winner
+
+---@param context moonpit.Context
+---@param path string
+---@param old string
+---@param new string
+---@param options { replace_all: boolean?, user: string|integer|nil }?
+---@return { path: string, occurrences: integer }
+return function(context, path, old, new, options)
+  check.value(old, check.string, "the text to replace")
+  check.value(new, check.string, "the new text")
+  options = check.options(options, OPTIONS, "edit option")
+  path = context:locate(path, "write", "edit", options)
+  if old == "" then
+    error(
+      file_error.new(
+        "string_not_found",
+        path,
+        "cannot be edited at the empty string; give text that is in it, or use write"
+      )
+    )
+  end
+  local channel, attempts = context:channel(options), 0
+  while true do
+    local bytes, version = channel:read_file(path, MAX_SIZE, true)
+    local changed, occurrences = replace(bytes, old, new, options.replace_all, path)
+    local _, err = errors.attempt(channel.write_file, channel, path, changed, { version = version })
+    if not err then return { path = path, occurrences = occurrences } end
+    attempts = attempts + 1
+    if not err.by_edit or attempts == MAX_ATTEMPTS then error(err) end
+  end
+end

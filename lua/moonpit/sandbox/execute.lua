@@ -1,0 +1,166 @@
+-- execute: one command, to its end. Whatever happens, there is a result.
+local Output = require "moonpit.sandbox.output"
+local check = require "moonpit.base.check"
+local commands = require "moonpit.sandbox.command"
+local errors = require "moonpit.errors"
+local file_error = require "moonpit.base.file_error"
+local loop = require "moonpit.loop"
+local text = require "moonpit.base.text"
+
+---@class moonpit.ExecuteOptions
+---@field timeout number?
+---@field cwd string?
+---@field env table<string, string>?
+---@field user string|integer|nil
+---@field stdin string|(fun(): string?)|nil the whole input, or a function that gives its next piece
+---@field max_output_size integer|false|nil
+---@field keep "head"|"ends"|nil
+---@field split boolean?
+---@field on_output fun(bytes: string, stream: "stdout"|"stderr")?
+
+---@class moonpit.Result
+---@field output string? stdout and stderr in the order written
+---@field stdout string? with `split`
+---@field stderr string?
+---@field exit_code integer
+---@field truncated boolean
+---@field total_bytes integer
+---@field timed_out boolean
+---@field signal integer?
+---@field oom_killed boolean
+---@field duration number
+---@field error moonpit.Error? when the sandbox failed, and not the command
+
+local OPTIONS = {
+  timeout = check.anything,
+  cwd = check.word,
+  env = check.environment,
+  user = check.user,
+  stdin = check.either(check.string, check.callback),
+  max_output_size = check.or_false(check.integer(1)),
+  keep = check.one_of("head", "ends"),
+  split = check.boolean,
+  on_output = check.callback,
+}
+
+local SILENCE = 7 -- seconds past a deadline, of which the command's own grace is 2
+local MAX_TAIL = 8 << 20 -- the guest holds this much
+local STDIN_PIECE = 128 << 10
+local ENOENT, E2BIG, ENOTDIR = 2, 7, 20
+local CANNOT_START = {
+  [ENOENT] = "not found",
+  [ENOTDIR] = "not found",
+  [E2BIG] = "argument list too long; put it in a file or on stdin",
+  [8] = "not a program for this machine; a script needs a #! line",
+  [13] = "permission denied",
+}
+
+---@param stdin string|(fun(): string?)|nil
+---@return (fun(key: any): string?)?
+local function input_reader(stdin)
+  if type(stdin) ~= "string" then return stdin end
+  local offset = 0
+  return function()
+    offset = offset + STDIN_PIECE
+    return offset - STDIN_PIECE < #stdin and stdin:sub(offset - STDIN_PIECE + 1, offset) or nil
+  end
+end
+
+--- A command may have deleted the working directory, and the sandbox must stay usable.
+---@param context moonpit.Context
+---@param channel moonpit.Channel
+---@param command moonpit.Command
+---@param on_output fun(bytes: string, is_stderr: boolean)
+---@param restart fun() puts stdin back to its start
+---@return moonpit.Ending
+local function run(context, channel, command, on_output, restart)
+  command.deadline = loop.deadline(command.timeout + SILENCE)
+  local ending = channel:run(command, on_output)
+  if ending.cwd_errno == ENOENT and command.cwd == context.working_dir and channel.kind == "guest" then
+    channel:mkdir(command.cwd, tonumber("755", 8))
+    if restart() then ending = channel:run(command, on_output) end
+  end
+  if ending.cwd_errno then error(file_error.from_errno(ending.cwd_errno, command.cwd)) end
+  return ending
+end
+
+--- Adds a line of moonpit's own where errors go.
+---@param result moonpit.Result
+---@param note string
+local function append(result, note)
+  local field = result.stderr and "stderr" or "output"
+  local before = result[field]
+  result[field] = before .. (before == "" and "" or before:sub(-1) == "\n" and "" or "\n") .. note
+end
+
+---@param result moonpit.Result
+---@param command moonpit.Command
+---@param ending moonpit.Ending
+local function record_ending(result, command, ending)
+  result.exit_code, result.signal = ending.timed_out and 124 or ending.exit_code, ending.signal
+  result.timed_out, result.oom_killed, result.duration = ending.timed_out, ending.oom_killed, ending.duration
+  if ending.timed_out then
+    append(result, ("[command timed out after %s seconds]"):format((text.decimal(command.timeout):gsub("%.0$", ""))))
+  end
+  local errno = ending.exec_errno
+  if not errno then return end
+  result.exit_code = (errno == ENOENT or errno == ENOTDIR) and 127 or 126
+  local hint = errno == ENOENT and command.argv[1] == "sh" and "; the image has no shell, so give the command as a list"
+    or ""
+  append(result, ("%s: %s%s\n"):format(text.printable(command.argv[1]), CANNOT_START[errno] or "errno " .. errno, hint))
+end
+
+---@param result moonpit.Result
+---@param err moonpit.Error
+local function record_failure(result, err)
+  result.error, result.exit_code = err, err:is("TimeoutError") and 124 or 1
+  local field = result.stderr and "stderr" or "output"
+  result[field] = "Sandbox error: " .. err.message .. (result[field] ~= "" and "\n" .. result[field] or "")
+  result.output = result[field]
+end
+
+---@param context moonpit.Context
+---@param given string|string[]
+---@param options moonpit.ExecuteOptions?
+---@return moonpit.Result
+return function(context, given, options)
+  check.value(given, commands.RULE, "a command")
+  options = check.options(options, OPTIONS, "execute option")
+  local cap = options.max_output_size
+  if cap == nil then cap = context.max_output_size end
+  local head = math.tointeger(cap or math.maxinteger)
+  local tail = cap and options.keep == "ends" and math.min(head // 2, MAX_TAIL) or 0
+  local outputs, began = { Output.new(head, tail), Output.new(head, tail) }, loop.now()
+
+  local command, channel
+  local ending, err = errors.attempt(function()
+    command, channel = commands.prepare(context, given, options)
+    command.split, command.stdin = options.split, input_reader(options.stdin)
+    command.head, command.tail = options.on_output and math.maxinteger or head, tail
+    return run(context, channel, command, function(bytes, is_stderr)
+      outputs[is_stderr and options.split and 2 or 1]:add(bytes)
+      if options.on_output then options.on_output(bytes, is_stderr and "stderr" or "stdout") end
+    end, function()
+      command.stdin = input_reader(options.stdin)
+      return type(options.stdin) ~= "function"
+    end)
+  end)
+
+  local sizes = ending and ending.sizes or { 0, 0 }
+  local stdout, stdout_cut, stdout_size = outputs[1]:finish(options.split and sizes[1] or sizes[1] + sizes[2])
+  local stderr, stderr_cut, stderr_size = outputs[2]:finish(options.split and sizes[2] or 0)
+  local result = options.split and { stdout = stdout, stderr = stderr } or { output = stdout }
+  result.truncated, result.total_bytes = stdout_cut or stderr_cut, stdout_size + stderr_size
+  result.timed_out, result.oom_killed, result.duration = false, false, loop.now() - began
+  if ending then
+    record_ending(result, command, ending)
+    return result
+  end
+  if channel and err:is("TimeoutError") then
+    local message =
+      "the engine was still silent %d s after the deadline, so the command may or may not be running; check the engine, or delete the container"
+    err = errors.TimeoutError(message:format(SILENCE), { cause = err })
+  end
+  record_failure(result, context.client:report(err, "execute"))
+  return result
+end

@@ -1,0 +1,277 @@
+-- A sandbox: commands and files inside a running container. It has no say in that container's life.
+local Container = require "moonpit.container"
+local Context = require "moonpit.sandbox.context"
+local check = require "moonpit.base.check"
+local edit = require "moonpit.sandbox.edit"
+local errors = require "moonpit.errors"
+local execute = require "moonpit.sandbox.execute"
+local files = require "moonpit.sandbox.files"
+local read = require "moonpit.sandbox.read"
+local search = require "moonpit.sandbox.search"
+local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
+local transfer = require "moonpit.sandbox.transfer"
+
+---@class moonpit.SandboxOptions
+---@field working_dir string?
+---@field command_timeout number? 150 s
+---@field file_timeout number? 120 s for a file call, or without progress in a transfer
+---@field max_output_size integer|false|nil 65536 bytes
+---@field env table<string, string>?
+---@field user string|integer|nil
+---@field shell string[]? the argv before a command string
+---@field channel "guest"|"plain"|nil
+
+---@alias moonpit.AsUser { user: string|integer|nil }
+
+---@class moonpit.Sandbox
+---@field id string the container's short id
+---@field container moonpit.Container
+---@field working_dir string
+---@field channel "guest"|"plain"
+---@field closed boolean
+---@field package context moonpit.Context
+---@field package dispose (fun(cut: fun(), body_error: any): true)?
+local Sandbox = { __name = "moonpit.Sandbox" }
+Sandbox.__index = Sandbox
+
+Sandbox.OPTIONS = {
+  working_dir = check.absolute_path,
+  command_timeout = check.seconds,
+  file_timeout = check.seconds,
+  max_output_size = check.or_false(check.integer(1)),
+  env = check.environment,
+  user = check.user,
+  shell = check.rule('an argv such as { "bash", "-c" }', function(value)
+    return check.list_of(check.word).accepts(value) and #value > 0
+  end),
+  channel = check.one_of("guest", "plain"),
+}
+
+---@param box moonpit.Sandbox
+---@param operation string
+---@param action function
+---@param ... any
+---@return any ...
+local function perform(box, operation, action, ...)
+  if getmetatable(box) ~= Sandbox then
+    check.fail("%s is a method; call it with a colon, as box:%s(...)", operation, operation)
+  end
+  if box.closed then check.fail("%s was called on a sandbox that is closed; open another", operation) end
+  return box.context.client:perform(operation, box.id, action, box.context, ...)
+end
+
+---@param context moonpit.Context
+---@return true
+local function verify_timeout(context)
+  context:channel({}):verify_timeout()
+  return true
+end
+
+---@param context moonpit.Context
+---@return true
+local function verify_python(context)
+  local result = execute(context, { "python3", "-c", "" }, { timeout = 30, cwd = "/" })
+  if result.error then error(result.error) end
+  if result.exit_code == 0 then return true end
+  local message = "python3 does not run in the sandbox (%s); use an image that has it, such as python:3.13-slim"
+  error(errors.MissingPythonError(message:format(text.printable(text.head(text.trim(result.output), 300)))))
+end
+
+--- Opens a sandbox and raises on failure, in which case it is closed again.
+---@param container moonpit.Container
+---@param options moonpit.ManagedOptions
+---@param lifeline moonpit.Link?
+---@param dispose (fun(cut: fun(), body_error: any): true)? ends the container; `cut` closes its lifeline
+---@return moonpit.Sandbox
+function Sandbox.over(container, options, lifeline, dispose)
+  local context = Context.new(container, tables.copy(options), lifeline)
+  local self = { id = container.short_id, container = container, working_dir = context.working_dir, closed = false }
+  self.context, self.dispose = context, dispose
+  container.client.sandboxes[setmetatable(self, Sandbox)] = true
+  local guard <close> = tables.guard(function(err)
+    self:close(err)
+  end)
+  self.channel = context:channel({}).kind
+  if options.verify_timeout then verify_timeout(context) end
+  if options.verify_python then verify_python(context) end
+  guard.action = nil
+  return self
+end
+
+--- For a `<close>` variable. Any running container will do.
+---@param container moonpit.Container
+---@param options moonpit.SandboxOptions?
+---@return moonpit.Sandbox?
+---@return moonpit.Error?
+function Sandbox.open(container, options)
+  check.value(container, Container.RULE, "what a sandbox works in")
+  options = check.options(options, Sandbox.OPTIONS, "sandbox option")
+  return container.client:perform("open", container.short_id, function()
+    container:require_running()
+    return Sandbox.over(container, options)
+  end)
+end
+
+--- Closes the channels, and ends a managed sandbox's container. A second call does nothing.
+---@param body_error any what ended the scope, for the cleanup hook
+---@return true?
+---@return moonpit.Error?
+function Sandbox:close(body_error)
+  if self.closed then return true end
+  local client, channels = self.context.client, self.context.channels
+  self.closed, client.sandboxes[self] = true, nil
+  channels:close()
+  return client:perform("close", self.id, function()
+    return not self.dispose or self.dispose(function()
+      channels:cut()
+    end, body_error)
+  end)
+end
+
+Sandbox.__close = Sandbox.close
+
+---@return string
+function Sandbox:__tostring()
+  return ("sandbox %s (%s)"):format(self.id, self.closed and "closed" or self.container.image)
+end
+
+--- Runs a string under the shell, or a list as an argv. A failure is a result too.
+---@param command string|string[]
+---@param options moonpit.ExecuteOptions?
+---@return moonpit.Result
+function Sandbox:execute(command, options)
+  return perform(self, "execute", execute, command, options)
+end
+
+--- Kills every command and background job. It works when no new process can start.
+---@return { killed: integer }?, moonpit.Error?
+function Sandbox:kill_all()
+  return perform(self, "kill_all", function(context)
+    local killed = context:channel({}):kill_all()
+    for _, user in ipairs(context.channels:users()) do
+      killed = killed + context.channels:get(user or nil):kill_all()
+    end
+    return { killed = killed }
+  end)
+end
+
+--- Succeeds when commands can be given a deadline.
+---@return true?, moonpit.Error?
+function Sandbox:verify_timeout()
+  return perform(self, "verify_timeout", verify_timeout)
+end
+
+---@return true?, moonpit.Error?
+function Sandbox:verify_python()
+  return perform(self, "verify_python", verify_python)
+end
+
+---@param path string
+---@param options moonpit.ReadOptions?
+---@return moonpit.Page?, moonpit.Error?
+function Sandbox:read(path, options)
+  return perform(self, "read", read, path, options)
+end
+
+---@param path string
+---@param content string
+---@param options { mode: integer?, overwrite: boolean?, user: string|integer|nil }?
+---@return { path: string, atomic: boolean }?, moonpit.Error?
+function Sandbox:write(path, content, options)
+  return perform(self, "write", files.write, path, content, options)
+end
+
+---@param path string
+---@param old string
+---@param new string
+---@param options { replace_all: boolean?, user: string|integer|nil }?
+---@return { path: string, occurrences: integer }?, moonpit.Error?
+function Sandbox:edit(path, old, new, options)
+  return perform(self, "edit", edit, path, old, new, options)
+end
+
+---@param path string?
+---@param options moonpit.AsUser?
+---@return { entries: moonpit.FileInfo[], truncated: boolean }?, moonpit.Error?
+function Sandbox:ls(path, options)
+  return perform(self, "ls", files.ls, path, options)
+end
+
+---@param pattern string
+---@param options { path: string?, limit: integer?, user: string|integer|nil }?
+---@return { matches: string[], truncated: boolean }?, moonpit.Error?
+function Sandbox:glob(pattern, options)
+  return perform(self, "glob", search.glob, pattern, options)
+end
+
+---@param pattern string
+---@param options moonpit.GrepOptions?
+---@return { matches: moonpit.Match[], truncated: boolean }?, moonpit.Error?
+function Sandbox:grep(pattern, options)
+  return perform(self, "grep", search.grep, pattern, options)
+end
+
+---@param path string
+---@param options { follow: boolean?, user: string|integer|nil }?
+---@return moonpit.FileInfo?, moonpit.Error?
+function Sandbox:stat(path, options)
+  return perform(self, "stat", files.stat, path, options)
+end
+
+---@param path string
+---@param options { mode: integer?, user: string|integer|nil }?
+---@return { path: string, created: boolean }?, moonpit.Error?
+function Sandbox:mkdir(path, options)
+  return perform(self, "mkdir", files.mkdir, path, options)
+end
+
+---@param path string
+---@param new_path string
+---@param options { overwrite: boolean?, user: string|integer|nil }?
+---@return { path: string }?, moonpit.Error?
+function Sandbox:rename(path, new_path, options)
+  return perform(self, "rename", files.rename, path, new_path, options)
+end
+
+--- Deletes a file or a whole tree, and never follows a link.
+---@param path string
+---@param options moonpit.AsUser?
+---@return { path: string, removed: integer }?, moonpit.Error?
+function Sandbox:delete(path, options)
+  return perform(self, "delete", files.delete, path, options)
+end
+
+---@param list table[] each `{ path, content, mode }`
+---@param options moonpit.AsUser?
+---@return moonpit.FileOutcome[]
+function Sandbox:upload_files(list, options)
+  return perform(self, "upload_files", transfer.upload_files, list, options)
+end
+
+---@param list string[]
+---@param options { max_size: integer|false|nil, user: string|integer|nil }?
+---@return moonpit.FileOutcome[]
+function Sandbox:download_files(list, options)
+  return perform(self, "download_files", transfer.download_files, list, options)
+end
+
+--- Copies a host file or folder so that it becomes `path`.
+---@param host_path string
+---@param path string?
+---@param options moonpit.TreeOptions?
+---@return moonpit.TreeResult?, moonpit.Error?
+function Sandbox:upload(host_path, path, options)
+  return perform(self, "upload", transfer.upload, host_path, path, options)
+end
+
+--- Copies a file or folder of the sandbox so that it becomes `host_path`.
+---@param path string
+---@param host_path string
+---@param options moonpit.TreeOptions?
+---@return moonpit.TreeResult?, moonpit.Error?
+function Sandbox:download(path, host_path, options)
+  return perform(self, "download", transfer.download, path, host_path, options)
+end
+
+return Sandbox

@@ -1,0 +1,63 @@
+-- One output of a command, kept within a cap however much arrives.
+local Queue = require "moonpit.base.queue"
+local text = require "moonpit.base.text"
+
+---@class moonpit.Output
+---@field private cap integer
+---@field private head string[]
+---@field private head_size integer
+---@field private tail moonpit.Queue
+---@field private tail_size integer
+---@field private tail_cap integer
+---@field private received integer
+local Output = {}
+Output.__index = Output
+
+local MARKER = "\n[... %d bytes omitted ...]\n"
+
+---@param cap integer
+---@param tail_cap integer bytes to keep from the end as well
+---@return moonpit.Output
+function Output.new(cap, tail_cap)
+  local self =
+    { cap = cap, head = {}, head_size = 0, tail = Queue.new(), tail_size = 0, tail_cap = tail_cap, received = 0 }
+  return setmetatable(self, Output)
+end
+
+---@param bytes string
+function Output:add(bytes)
+  self.received = self.received + #bytes
+  local room = self.cap - self.head_size
+  if room > 0 then
+    self.head[#self.head + 1] = #bytes > room and bytes:sub(1, room) or bytes
+    self.head_size = self.head_size + math.min(#bytes, room)
+  end
+  if self.tail_cap == 0 then return end
+  self.tail:push(bytes)
+  self.tail_size = self.tail_size + #bytes
+  while self.tail_size - #self.tail:peek() >= self.tail_cap do
+    self.tail_size = self.tail_size - #self.tail:pop()
+  end
+end
+
+---@param total integer what the command wrote, of which the middle may never have been sent
+---@return string output
+---@return boolean truncated
+---@return integer total
+function Output:finish(total)
+  total = math.max(total, self.received)
+  local head = table.concat(self.head)
+  if total <= self.cap then return head, false, total end
+  local room = self.cap - #MARKER:format(total)
+  if self.tail_cap == 0 or room < 2 then return text.head(head, self.cap), true, total end
+
+  local pieces = {}
+  for index = 1, self.tail:size() do
+    pieces[index] = self.tail:pop()
+  end
+  local first, last =
+    text.head(head, room - room // 2), text.tail(table.concat(pieces), math.min(room // 2, self.tail_cap))
+  return first .. MARKER:format(total - #first - #last) .. last, true, total
+end
+
+return Output

@@ -1,0 +1,66 @@
+-- read: one page of a file, as a model or a person would want to see it.
+local check = require "moonpit.base.check"
+local core = require "moonpit.core"
+local text = require "moonpit.base.text"
+
+---@class moonpit.ReadOptions
+---@field offset integer? lines to skip
+---@field limit integer? lines to give
+---@field column integer? bytes to skip in the first line
+---@field user string|integer|nil
+
+---@class moonpit.Page
+---@field path string
+---@field content string
+---@field encoding "utf-8"|"utf-16le"|"utf-16be"|"8-bit"|"base64" UTF-16 comes decoded
+---@field start_line integer? from 1
+---@field end_line integer?
+---@field total_lines integer?
+---@field next_offset integer? where the next page starts, if there is one
+---@field next_column integer? where the rest of `end_line` starts, if it was too long for a page
+---@field truncated boolean there is more
+
+local OPTIONS = { offset = check.integer(0), limit = check.integer(1), column = check.integer(0), user = check.user }
+local PAGE_LINES, PAGE_BYTES = 2000, 500 << 10
+
+---@param content string
+---@return integer
+local function count_lines(content)
+  local count, at = 0, 1
+  while at <= #content do
+    count, at = count + 1, (content:find("\n", at, true) or #content) + 1
+  end
+  return count
+end
+
+---@param context moonpit.Context
+---@param path string
+---@param options moonpit.ReadOptions?
+---@return moonpit.Page
+return function(context, path, options)
+  options = check.options(options, OPTIONS, "read option")
+  path = context:locate(path, "read", "read", options)
+  local channel, offset, column =
+    context:channel(options), math.tointeger(options.offset) or 0, math.tointeger(options.column) or 0
+  local content, encoding, total = channel:read_lines(path, offset, column, options.limit or PAGE_LINES, PAGE_BYTES + 1)
+  if encoding == "binary" then
+    return {
+      path = path,
+      content = core.to_base64((channel:read_file(path, PAGE_BYTES))),
+      encoding = "base64",
+      truncated = false,
+    }
+  end
+
+  local page = { path = path, content = content, total_lines = total, start_line = offset + 1 }
+  if #content > PAGE_BYTES then
+    local whole_lines = content:sub(1, PAGE_BYTES):match("^.*\n")
+    page.content = whole_lines or text.head(content, PAGE_BYTES)
+    page.next_column = not whole_lines and column + #page.content or nil
+  end
+  page.encoding = encoding ~= "bytes" and encoding or utf8.len(page.content) and "utf-8" or "8-bit"
+  page.end_line = offset + math.max(count_lines(page.content), offset < total and 1 or 0)
+  page.next_offset = page.end_line < total and page.end_line or nil
+  page.truncated = page.next_offset ~= nil or page.next_column ~= nil
+  return page
+end

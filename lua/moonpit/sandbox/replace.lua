@@ -1,0 +1,139 @@
+-- Replaces text in a file's bytes as `read` shows them, and leaves every other byte as it is.
+local encoding = require "moonpit.base.encoding"
+local file_error = require "moonpit.base.file_error"
+local text = require "moonpit.base.text"
+
+local MAX_OCCURRENCES, MAX_RESULT = 1000000, 256 << 20
+local LINES_NAMED, SNIFFED = 10, 8192
+
+---@param content string
+---@return string
+local function with_lf(content)
+  return content:find("\r", 1, true) and content:gsub("\r\n?", "\n") or content
+end
+
+---@param flat string
+---@param old string
+---@param path string
+---@return integer[] starts
+local function find_all(flat, old, path)
+  local starts, at = {}, flat:find(old, 1, true)
+  while at do
+    if #starts == MAX_OCCURRENCES then
+      error(file_error.new("too_large", path, "has over a million matches; use sed"))
+    end
+    starts[#starts + 1], at = at, flat:find(old, at + #old, true)
+  end
+  return starts
+end
+
+---@param flat string
+---@param starts integer[]
+---@param path string
+---@return moonpit.Error
+local function ambiguity(flat, starts, path)
+  local lines, line, at = {}, 1, 1
+  for index = 1, math.min(#starts, LINES_NAMED) do
+    line, at = line + select(2, flat:sub(at, starts[index] - 1):gsub("\n", "")), starts[index]
+    lines[index] = line
+  end
+  local advice = "has that text %d times, on lines %s%s; add some of what surrounds it, or set replace_all"
+  local err = file_error.new(
+    "multiple_occurrences",
+    path,
+    advice:format(#starts, table.concat(lines, ", "), #starts > #lines and " and more" or "")
+  )
+  err.occurrences, err.lines = #starts, lines
+  return err
+end
+
+--- Returns a function from rising places in the LF text to places in the original.
+---@param body string
+---@return fun(place: integer): integer
+local function place_mapper(body)
+  local shift, crlf = 0, body:find("\r\n", 1, true)
+  return function(place)
+    while crlf and crlf < place + shift do
+      shift, crlf = shift + 1, body:find("\r\n", crlf + 2, true)
+    end
+    return place + shift
+  end
+end
+
+--- Returns a function from rising places to `new` with the line ends of the line there, or of the last that has one.
+---@param body string
+---@param new string
+---@return fun(place: integer): string
+local function line_end_matcher(body, new)
+  local spellings, line_end, ending = {}, 0, nil
+  return function(place)
+    if not new:find("\n", 1, true) then return new end
+    if line_end < place then
+      line_end = body:find("[\r\n]", place) or math.maxinteger
+      local at = line_end <= #body and line_end or body:match("^.*()[\r\n]")
+      ending = at and (body:sub(at - 1, at) == "\r\n" and "\r\n" or body:match("^\r\n", at) or body:sub(at, at))
+    end
+    if not ending then return new end
+    spellings[ending] = spellings[ending] or new:gsub("\r?\n", ending)
+    return spellings[ending]
+  end
+end
+
+---@param body string
+---@param starts integer[] in its LF text
+---@param size integer of each match there
+---@param new string
+---@return string
+local function splice(body, starts, size, new)
+  local to_body, spelled_for = place_mapper(body), line_end_matcher(body, new)
+  local parts, kept_from = {}, 1
+  for _, start in ipairs(starts) do
+    local from = to_body(start)
+    parts[#parts + 1] = body:sub(kept_from, from - 1)
+    parts[#parts + 1] = spelled_for(from)
+    kept_from = to_body(start + size)
+  end
+  parts[#parts + 1] = body:sub(kept_from)
+  return table.concat(parts)
+end
+
+--- Raises a FileError about `path` if the replacement cannot be made.
+---@param bytes string
+---@param old string
+---@param new string
+---@param all boolean?
+---@param path string
+---@return string bytes
+---@return integer occurrences
+return function(bytes, old, new, all, path)
+  local name, mark = encoding.detect(bytes)
+  local body, utf16 = bytes:sub(#mark + 1), (name == "utf-16le" or name == "utf-16be") and name
+  if utf16 and #body % 2 == 1 then error(file_error.new("not_text", path)) end
+  if utf16 then body = encoding.from_utf16(body, utf16) end
+  if body:sub(1, SNIFFED):find("\0", 1, true) then error(file_error.new("not_text", path)) end
+
+  local flat, wanted = with_lf(body), with_lf(name == "8-bit" and encoding.to_8bit(old) or old)
+  local starts = find_all(flat, wanted, path)
+  if #starts == 0 then
+    local advice = "does not have the text %s; read the file, and copy the text exactly"
+    error(file_error.new("string_not_found", path, advice:format(text.quote(old))))
+  end
+  if #starts > 1 and not all then error(ambiguity(flat, starts, path)) end
+  if #starts * #new > MAX_RESULT then
+    error(file_error.new("too_large", path, "would grow by over 256 MiB; use sed"))
+  end
+
+  local spelled = name ~= "8-bit" and new or encoding.to_8bit(new)
+  local changed = spelled and splice(body, starts, #wanted, spelled)
+  if changed and utf16 then changed = encoding.to_utf16(changed, utf16) end
+  if not changed then
+    error(
+      file_error.new(
+        "not_text",
+        path,
+        ("is %s text, in which the new text cannot be written; convert the file first"):format(name)
+      )
+    )
+  end
+  return mark .. changed, #starts
+end

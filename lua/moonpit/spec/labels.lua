@@ -1,0 +1,11 @@
+-- The labels that moonpit puts on containers. The first two are those of agent-container-sandbox.
+return {
+  CREATOR = "created-by",
+  CREATOR_VALUE = "agent-container-sandbox",
+  FINGERPRINT = "agent-container-sandbox.spec-fingerprint",
+  FORMAT = "moonpit.format",
+  FORMAT_VALUE = "1",
+  FIELDS = "moonpit.fields",
+  LIFETIME = "moonpit.lifetime",
+  HELPER = "moonpit.helper",
+}
