@@ -1,0 +1,1 @@
+"""A small stock ledger: the project that the demo works on."""

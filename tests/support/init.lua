@@ -1,0 +1,185 @@
+-- What every spec shares: the ways to run a behaviour, and the check that it left nothing behind.
+local busted = require "busted"
+local lfs = require "lfs"
+local loop = require "moonpit.loop"
+local moonpit = require "moonpit"
+local tables = require "moonpit.base.tables"
+
+local support = {
+  DEBIAN = "moonpit-test/debian",
+  BUSYBOX = "moonpit-test/busybox",
+  EMPTY = "moonpit-test/empty",
+}
+
+local assert = require "luassert"
+
+--- Passes a result on, or raises the error beside it.
+function support.must(result, ...)
+  if not result then error(tostring(... or "no result"), 2) end
+  return result, ...
+end
+
+function support.quote(word)
+  return "'" .. word:gsub("'", [['\'']]) .. "'"
+end
+
+--- Runs a command on the host. Returns its stdout and stderr together, and its exit code.
+function support.shell(command)
+  local pipe = support.must(io.popen("exec 2>&1; " .. command))
+  local output = pipe:read("a")
+  local _, how, code = pipe:close()
+  return output, how == "signal" and 128 + code or code
+end
+
+function support.read_file(path)
+  local file <close> = support.must(io.open(path, "rb"))
+  return file:read("a")
+end
+
+function support.write_file(path, content)
+  local file <close> = support.must(io.open(path, "wb"))
+  support.must(file:write(content))
+end
+
+--- A host folder, as `folder.path`, for a `<close>` variable.
+function support.scratch()
+  local path = support.shell("mktemp -d"):gsub("\n$", "")
+  return setmetatable({ path = path }, {
+    __close = function()
+      support.shell(("chmod -R u+rwx %s; rm -rf %s"):format(support.quote(path), support.quote(path)))
+    end,
+  })
+end
+
+--- A name that no other test, or other run on this engine, uses.
+function support.unique(prefix)
+  return ("%s-%s"):format(prefix, require("moonpit.base.text").hex(require("moonpit.core").random(5)))
+end
+
+--- Waits until `condition` gives a true value, and returns it.
+function support.eventually(condition, seconds)
+  local deadline = moonpit.now() + (seconds or 20)
+  while moonpit.now() < deadline do
+    local value = condition()
+    if value then return value end
+    moonpit.sleep(0.02)
+  end
+  error("the condition never came true", 2)
+end
+
+--- Asserts that a call returned `nil, err` with this class or code, and returns the error.
+function support.fails(expected, result, err)
+  assert.is_nil(result)
+  assert(moonpit.errors.is(err), "not an error object: " .. tostring(err))
+  local fits = moonpit.errors[expected] and err:is(expected) or err.code == expected
+  assert(fits, ("expected %s, got %s (%s)"):format(expected, tostring(err), err.code))
+  return err
+end
+
+-- Every container that a test's client creates is noted, helpers included, so that one left behind is noticed
+-- whoever else uses the engine.
+local created = {}
+do
+  local Api = require "moonpit.docker.api"
+  local call = Api.call
+  function Api:call(method, path, ...)
+    local response = call(self, method, path, ...)
+    if path == "/containers/create" and response.status == 201 and not self.is_mock then
+      table.insert(created, { api = self, id = Api.decode(response).Id })
+    end
+    return response
+  end
+end
+
+--- A client of the engine under test, for a `<close>` variable. Its log lines gather in `client.logged`.
+function support.connect(options)
+  local logged = {}
+  local client = support.must(moonpit.connect(tables.merge({
+    log = function(_, message)
+      table.insert(logged, message)
+    end,
+  }, options)))
+  client.logged = logged
+  return client
+end
+
+local function open_descriptors()
+  loop.poller()
+  collectgarbage("stop") -- a descriptor that only the collector would close is a leak
+  local names = {}
+  for name in lfs.dir("/proc/self/fd") do
+    local target = lfs.symlinkattributes("/proc/self/fd/" .. name, "target")
+    if target and not target:find("^/proc/%d+/fd$") then names[name] = target end
+  end
+  collectgarbage("restart")
+  return names
+end
+
+local function leftover_containers()
+  local left = {}
+  for _, container in ipairs(created) do
+    if moonpit.errors.attempt(container.api.get, container.api, "/containers/" .. container.id .. "/json") then
+      table.insert(left, container.id:sub(1, 12))
+      moonpit.errors.attempt(require("moonpit.docker.containers").remove, container.api, container.id)
+    end
+  end
+  created = {}
+  return left
+end
+
+local runners = {}
+
+function runners.blocking(body)
+  body()
+end
+
+function runners.stepped(body)
+  local task = moonpit.task(body)
+  while task.status == "running" do
+    moonpit.step(0.005)
+  end
+  if task.error then error(task.error.cause or task.error, 0) end
+end
+
+local function checked(runner, body)
+  return function()
+    local descriptors, handles = open_descriptors(), loop.handle_count()
+    local ok, err = pcall(runner, body)
+    local handles_after, descriptors_after, left = loop.handle_count(), open_descriptors(), leftover_containers()
+    if not ok then error(moonpit.errors.is(err) and tostring(err) or err, 0) end
+    assert.same({}, left, "containers were left behind")
+    assert.equal(handles, handles_after, "transfers or sockets were left open")
+    assert.same(descriptors, descriptors_after, "descriptors were left open")
+    assert.equal(0, (moonpit.step(0)), "tasks were left running")
+  end
+end
+
+--- One test, outside any task, that must leave nothing behind.
+function support.it(name, body)
+  busted.it(name, checked(runners.blocking, body))
+end
+
+--- The same test twice: blocking, and in a task that a host steps.
+function support.behaves(name, body)
+  for _, mode in ipairs { "blocking", "stepped" } do
+    busted.it(("%s (%s)"):format(name, mode), checked(runners[mode], body))
+  end
+end
+
+--- A behaviour of a managed sandbox, blocking and stepped: `body(box, client)`.
+--- `setting` may hold `spec`, `options`, `policy`, and `channels`, which is { "guest" } unless given.
+function support.in_sandbox(name, setting, body)
+  for _, channel in ipairs(setting.channels or { "guest" }) do
+    support.behaves(("%s on %s"):format(name, channel), function()
+      local client <close> = support.connect { policy = setting.policy }
+      local spec = tables.merge({ image = support.DEBIAN }, setting.spec)
+      local box <close> =
+        support.must(moonpit.managed(client, spec, tables.merge(setting.options, { channel = channel })))
+      body(box, client)
+    end)
+  end
+end
+
+support.BOTH_CHANNELS = { "guest", "plain" }
+
+return support
