@@ -2,6 +2,7 @@
 # make demo       install what is missing, build, and run the main job in a container
 # make test       the same set-up, then the specs under ASan and UBSan; SPEC=tests/x_spec.lua picks one
 # make bench      the same set-up, then the benchmarks
+# make fuzz       each fuzz target for FUZZ_SECONDS; FUZZ=name picks one
 # make install    honours PREFIX and DESTDIR, as does make uninstall
 # make lint       every checker; make format rewrites the sources
 #
@@ -42,7 +43,8 @@ SANITIZE_RUNTIME = $(if $(findstring clang,$(shell $(CC) --version)),,-static-li
 # Sources
 
 CORE_SOURCES := $(wildcard core/*.c)
-CLI_SOURCES := $(wildcard core/cli/*.c)
+EMBED_SOURCES := $(wildcard core/embed/*.c)
+CLI_SOURCES := $(wildcard core/cli/*.c) $(EMBED_SOURCES)
 GUEST_SOURCES := $(wildcard core/guest/*.c)
 GUEST_INPUTS := $(GUEST_SOURCES) $(wildcard core/guest/*.h core/protocol.h) build/gen/sources.list Makefile
 MODULES := $(sort $(shell find lua/moonpit -name '*.lua' 2>/dev/null))
@@ -105,7 +107,7 @@ $1/moonpit: $(CLI_SOURCES:core/%.c=$1/obj/%.o) build/gen/modules.o
 	$$(call step,LINK)
 	$$(Q)$$(CC) $2 $3 $$(LDFLAGS) -Wl,-E -o $$@ $$(filter %.o,$$^) $$(LUA_LIBS) $$(PACKAGE_LIBS)
 
--include $(wildcard $1/obj/*.d $1/obj/cli/*.d)
+-include $(wildcard $1/obj/*.d $1/obj/*/*.d)
 endef
 
 $(eval $(call host_build,build,$$(CFLAGS)))
@@ -128,6 +130,26 @@ test:
 	@scripts/setup.sh test
 	@$(MAKE) -s $(JOBS) all sanitize
 	$(Q)$(WITH_IMAGES) scripts/test.sh $(ARGS) $(SPEC)
+
+# Fuzzing. A Lua target runs in one harness; a C target is linked with the guest.
+
+FUZZ_SECONDS ?= 60
+FUZZ_FLAGS := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+GUEST_FUZZERS := $(patsubst tests/fuzz/%.c,build/fuzz/%,$(wildcard tests/fuzz/*.c))
+
+build/fuzz/lua: tests/support/fuzz_lua.c $(CORE_SOURCES) $(EMBED_SOURCES) build/gen/guests.o build/gen/modules.o
+	$(call step,CC)
+	$(Q)clang $(HOST_FLAGS) $(FUZZ_FLAGS) -Wl,-E -o $@ $^ $(LUA_LIBS) $(PACKAGE_LIBS)
+
+$(GUEST_FUZZERS): build/fuzz/%: tests/fuzz/%.c $(GUEST_INPUTS)
+	$(call step,CC)
+	$(Q)clang $(DIALECT) -Icore/guest $(FUZZ_FLAGS) -o $@ $< $(filter-out %/main.c,$(GUEST_SOURCES))
+
+.PHONY: fuzz
+fuzz:
+	@scripts/setup.sh fuzz
+	@$(MAKE) -s $(JOBS) build/moonpit build/fuzz/lua $(GUEST_FUZZERS)
+	$(Q)scripts/fuzz.sh $(FUZZ_SECONDS) $(FUZZ)
 
 # Installing
 

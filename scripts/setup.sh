@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that a job needs and the machine lacks. On other systems it lists them.
 #
-#   setup.sh [--list] build|demo|test|lint...
+#   setup.sh [--list] build|demo|test|fuzz|lint...
 #
 # --list prints what is missing and installs nothing.
 set -euo pipefail
@@ -40,6 +40,11 @@ want_test() {
   wanted+=(lua-busted lua-filesystem lua-luv lua-socket luarocks docker-registry git openssl socat)
   # Some specs start an engine of their own, in order to break it.
   want_engine
+}
+
+want_fuzz() {
+  want_build
+  wanted+=(clang libclang-rt-dev)
 }
 
 want_lint() {
@@ -85,7 +90,7 @@ list=false
 if [[ ${1:-} == --list ]]; then list=true && shift; fi
 jobs=("$@")
 (($#)) || usage
-for job in "${jobs[@]}"; do [[ $job =~ ^(build|demo|test|lint)$ ]] || usage; done
+for job in "${jobs[@]}"; do [[ $job =~ ^(build|demo|test|fuzz|lint)$ ]] || usage; done
 
 find_missing
 if $list; then

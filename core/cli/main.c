@@ -1,35 +1,14 @@
 /* The moonpit program: a Lua state with the modules compiled in. moonpit.cli does the rest. */
 #include "core.h"
-#include "embedded.h"
+#include "moonpit.h"
 
 #include <lualib.h>
 #include <stdio.h>
 
-static int load_module(lua_State *L) {
-  const struct moonpit_file *module = lua_touserdata(L, lua_upvalueindex(1));
-  const char *chunk_name = lua_pushfstring(L, "=%s", module->name);
-  if (luaL_loadbufferx(L, (const char *)module->bytes, module->size, chunk_name, "t") != LUA_OK) return lua_error(L);
-  lua_pushstring(L, module->name);
-  lua_call(L, 1, 1);
-  return 1;
-}
-
-static void preload(lua_State *L) {
-  luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
-  lua_pushcfunction(L, luaopen_moonpit_core);
-  lua_setfield(L, -2, "moonpit.core");
-  for (const struct moonpit_file *module = moonpit_modules; module->name; module++) {
-    lua_pushlightuserdata(L, (void *)module);
-    lua_pushcclosure(L, load_module, 1);
-    lua_setfield(L, -2, module->name);
-  }
-  lua_pop(L, 1);
-}
-
 static int protected_main(lua_State *L) {
   char **argv = lua_touserdata(L, 1);
   luaL_openlibs(L);
-  preload(L);
+  if (moonpit_register(L) != LUA_OK) return luaL_error(L, "not enough memory");
   lua_getglobal(L, "require");
   lua_pushliteral(L, "moonpit.cli");
   lua_call(L, 1, 1);

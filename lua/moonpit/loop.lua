@@ -36,7 +36,7 @@ local earliest = huge -- no deadline passes before this real time
 local current ---@type moonpit.Runner?
 local slice_end = 0
 local last_seen, time_away = now(), 0
-local ready_ids = {}
+local ready_ids, revisits = {}, {}
 
 --- The clock for deadlines. It stands still while the host is away, so that what arrived meanwhile, and what
 --- back-pressure held up, is read before anything is judged late.
@@ -95,6 +95,12 @@ function loop.soon(chore)
   chores:push(chore)
 end
 
+--- Calls a handler again after the next poll, ready or not. Unlike `soon`, this lets a flood starve nothing.
+---@param id integer
+function loop.revisit(id)
+  revisits[id] = true
+end
+
 ---@param task moonpit.Runner
 function loop.schedule(task)
   runnable:push(task)
@@ -148,10 +154,15 @@ end
 ---@param seconds number
 local function poll(seconds)
   loop.now()
-  local count = loop.poller():wait(math.min(seconds, earliest - last_seen), ready_ids)
+  local count = loop.poller():wait(next(revisits) and 0 or math.min(seconds, earliest - last_seen), ready_ids)
   last_seen = now()
   for i = 1, count do
+    revisits[ready_ids[i]] = nil
     chores:push(ready_ids[i])
+  end
+  for id in pairs(revisits) do
+    revisits[id] = nil
+    chores:push(id)
   end
 end
 
@@ -218,7 +229,7 @@ end
 --- How long a foreign loop may sleep if the poller's descriptor stays quiet; nil for as long as it likes.
 ---@return number?
 function loop.timeout()
-  if chores:size() > 0 or runnable:size() > 0 or #next_step > 0 then return 0 end
+  if chores:size() > 0 or runnable:size() > 0 or #next_step > 0 or next(revisits) then return 0 end
   if not next(waiters) then return nil end
   return math.max(math.min(earliest - now(), loop.poller():timeout(), ABSENCE), 0)
 end
@@ -257,7 +268,7 @@ local function await(waiter)
     coroutine.yield(loop)
   end
   while waiter.notified == nil do
-    if not task then admit_postponed() end
+    if not task and runnable:size() == 0 then admit_postponed() end
     turn(huge, task == nil, SLICE)
   end
   if task then task.waiter = nil end

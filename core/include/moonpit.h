@@ -1,0 +1,52 @@
+/*
+ * moonpit for hosts that embed Lua 5.4. Build with `pkg-config --cflags --libs moonpit lua5.4`.
+ *
+ *   lua_State *L = luaL_newstate();
+ *   luaL_openlibs(L);
+ *   if (moonpit_register(L) != LUA_OK) ...
+ *   luaL_dostring(L, "local moonpit = require 'moonpit'");
+ *
+ * What the library does to your process
+ *
+ * - It keeps no mutable C globals. Each lua_State has a loop of its own, and states may run on different threads
+ *   (with libcurl 7.84 or later; before that, call curl_global_init yourself first).
+ * - It sets no Lua global, installs no signal handler, never raises SIGPIPE, and never changes the locale, the
+ *   umask, the environment or the current directory. It never prints and never exits.
+ * - Lua's memory comes from your allocator. libcurl, libarchive, OpenSSL and the transfer buffers use malloc.
+ * - A state's first wait calls curl_global_init, and opens an epoll descriptor and libcurl's wake-up socket pair.
+ *   Each open sandbox and each request in flight holds one more socket. Every descriptor is close-on-exec.
+ *   lua_close closes them all, which ends the state's managed sandboxes.
+ * - A child that you fork and that does not exec shares those sockets, and keeps managed sandboxes alive.
+ * - It starts no thread. libcurl starts a short-lived one to look up the name of a tcp:// engine.
+ * - It starts a child process only for an ssh:// engine (ssh) and for a registry's credential program. It waits for
+ *   those by pid alone, and copes if you ignore SIGCHLD or reap them first.
+ * - It reads the variables and the configuration folder that the docker CLI reads, and TMPDIR. It loads no policy
+ *   file. It writes only where a call tells it to, and to nameless temporary files.
+ */
+#ifndef MOONPIT_H
+#define MOONPIT_H
+
+#define MOONPIT_VERSION "0.1.0"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct lua_State;
+
+/*
+ * Puts moonpit's modules into package.preload. The Lua source and the guest are compiled in, so no file is needed.
+ * A module that is there already is left alone, which is how a host replaces one. Nothing runs until `require`.
+ *
+ * The modules use the base, package, coroutine, string, table, math and utf8 libraries, and of the others only
+ * os.getenv, os.time, debug.getinfo and debug.traceback.
+ *
+ * Never raises, and leaves the stack as it was. Returns LUA_OK, or LUA_ERRMEM.
+ */
+__attribute__((visibility("default"))) int moonpit_register(struct lua_State *L);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,15 @@
+-- The benchmarks. docs/performance.md gives the method.
+--   moonpit run main.lua [PART...]
+package.path = (arg[0]:match("^(.*)/") or ".") .. "/?.lua;" .. package.path
+
+local moonpit = require "moonpit"
+
+local IMAGE = "moonpit-test/debian"
+local PARTS = { "memory", "operations" } -- memory first, before the others have grown the heap
+
+local client <close> = assert(moonpit.connect())
+local engine = client.backend:info()
+print(("Engine %s, storage %s, %d CPUs, image %s"):format(engine.ServerVersion, engine.Driver, engine.NCPU, IMAGE))
+for _, part in ipairs(arg[1] and arg or PARTS) do
+  require(part)(client, IMAGE)
+end

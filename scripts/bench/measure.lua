@@ -1,0 +1,98 @@
+-- Timing, and the table that the benchmarks print.
+local moonpit = require "moonpit"
+
+local measure = {}
+
+---@param samples number[]
+---@param fraction number
+---@return number
+function measure.percentile(samples, fraction)
+  table.sort(samples)
+  return samples[math.max(math.ceil(#samples * fraction), 1)]
+end
+
+--- Seconds that one call takes.
+---@param action function
+---@param ... any
+---@return number
+function measure.time(action, ...)
+  local began = moonpit.now()
+  action(...)
+  return moonpit.now() - began
+end
+
+--- The medians of two actions. They take turns, so that a busy moment on the machine slows both.
+---@param rounds integer
+---@param repeats integer calls of `ours` in a round, against one of `theirs`
+---@param ours fun(): number? returns its own time if only a part of it counts
+---@param theirs fun(): number?
+---@return number ours
+---@return number theirs
+function measure.medians(rounds, repeats, ours, theirs)
+  local function sample(samples, action)
+    local began = moonpit.now()
+    samples[#samples + 1] = action() or moonpit.now() - began
+  end
+  local our_samples, their_samples = {}, {}
+  for _ = 1, rounds do
+    sample(their_samples, theirs)
+    for _ = 1, repeats do
+      sample(our_samples, ours)
+    end
+  end
+  return measure.percentile(our_samples, 0.5), measure.percentile(their_samples, 0.5)
+end
+
+---@param seconds number
+---@return string
+function measure.duration(seconds)
+  if seconds < 1e-4 then return ("%.1f us"):format(seconds * 1e6) end
+  return (seconds < 0.01 and "%.2f ms" or "%.0f ms"):format(seconds * 1e3)
+end
+
+local ROW = "%-50s %11s %11s %8s  %s"
+
+---@param title string
+function measure.heading(title)
+  print("\n" .. ROW:format(title, "moonpit", "baseline", "ratio", "target"))
+end
+
+---@param name string
+---@param ours number
+---@param theirs number
+---@param target number? times faster
+function measure.compare(name, ours, theirs, target)
+  local ratio = theirs / ours
+  local verdict = target and ("%gx, %s"):format(target, ratio >= target and "met" or "MISSED") or ""
+  print(
+    ROW:format(
+      name,
+      measure.duration(ours),
+      measure.duration(theirs),
+      (ratio < 10 and "%.2fx" or "%.0fx"):format(ratio),
+      verdict
+    )
+  )
+end
+
+---@param name string
+---@param value string
+---@param target string?
+---@param met boolean?
+function measure.report(name, value, target, met)
+  print(ROW:format(name, value, "", "", target and ("%s, %s"):format(target, met and "met" or "MISSED") or ""))
+end
+
+--- A host folder, as `folder.path`, for a `<close>` variable.
+---@return { path: string }
+function measure.scratch()
+  local path = os.tmpname()
+  assert(os.remove(path) and os.execute("mkdir " .. path))
+  return setmetatable({ path = path }, {
+    __close = function()
+      os.execute("rm -rf " .. path)
+    end,
+  })
+end
+
+return measure
