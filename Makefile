@@ -32,6 +32,7 @@ LUA_CFLAGS ?= $(call pkg_config,--cflags $(LUA_PC))
 LUA_LIBS ?= $(call pkg_config,--libs $(LUA_PC))
 PACKAGES := libcurl libarchive libcrypto
 PACKAGE_LIBS := $(call pkg_config,--libs $(PACKAGES))
+PROGRAM_LIBS := $(call pkg_config,--libs libedit)
 
 DIALECT := -std=c11 -D_GNU_SOURCE -Icore -Wall -Wextra $(if $(WERROR),-Werror)
 HOST_FLAGS := $(DIALECT) -Icore/include -fPIC -fvisibility=hidden $(LUA_CFLAGS) $(call pkg_config,--cflags $(PACKAGES))
@@ -62,7 +63,7 @@ all: build/moonpit build/lib/moonpit/core.so
 sanitize: build/sanitize/moonpit build/sanitize/lib/moonpit/core.so build/sanitize/guest
 
 libraries:
-	@$(PKG_CONFIG) --exists --print-errors $(PACKAGES) $(if $(filter file,$(origin LUA_LIBS)),$(LUA_PC)) || \
+	@$(PKG_CONFIG) --exists --print-errors $(PACKAGES) libedit $(if $(filter file,$(origin LUA_LIBS)),$(LUA_PC)) || \
 	  { echo 'A library is missing: run scripts/setup.sh build' >&2; exit 1; }
 
 # A list changes only when a file comes or goes, which no timestamp would show.
@@ -105,7 +106,7 @@ $1/lib/moonpit/core.so:
 # -E lets lua-cjson find Lua's symbols where liblua is a static library.
 $1/moonpit: $(CLI_SOURCES:core/%.c=$1/obj/%.o) build/gen/modules.o
 	$$(call step,LINK)
-	$$(Q)$$(CC) $2 $3 $$(LDFLAGS) -Wl,-E -o $$@ $$(filter %.o,$$^) $$(LUA_LIBS) $$(PACKAGE_LIBS)
+	$$(Q)$$(CC) $2 $3 $$(LDFLAGS) -Wl,-E -o $$@ $$(filter %.o,$$^) $$(LUA_LIBS) $$(PACKAGE_LIBS) $$(PROGRAM_LIBS)
 
 -include $(wildcard $1/obj/*.d $1/obj/*/*.d)
 endef

@@ -11,7 +11,7 @@ description = {
   summary = "Run commands and move files inside hardened containers",
   detailed = [[
     A sandbox for AI agents and for any program that must run code it does not trust.
-    Building it needs pkg-config and the headers of libcurl, libarchive and OpenSSL.
+    Building it needs pkg-config and the headers of libcurl, libarchive, OpenSSL and libedit.
   ]],
   license = "MIT",
   labels = { "docker", "sandbox" },
@@ -23,6 +23,7 @@ supported_platforms = { "linux" }
 dependencies = {
   "lua >= 5.4, < 5.5",
   "lua-cjson >= 2.1.0",
+  "argparse >= 0.7",
 }
 
 build = {

@@ -22,6 +22,10 @@ export LUA_CPATH="$PWD/build/lib/?.so;${LUA_CPATH:-;}"
 export ASAN_OPTIONS="detect_leaks=1:log_path=$scratch/report${ASAN_OPTIONS:+:$ASAN_OPTIONS}"
 export UBSAN_OPTIONS="print_stacktrace=1:log_path=$scratch/report${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}"
 
+# The program would apply the user's own policy and defaults to every spec.
+export XDG_CONFIG_HOME=$scratch/config XDG_STATE_HOME=$scratch/state
+for name in "${!MOONPIT_@}"; do unset "$name"; done
+
 # Specs run make themselves.
 unset MAKEFLAGS MAKELEVEL MFLAGS
 

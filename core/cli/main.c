@@ -1,6 +1,6 @@
 /* The moonpit program: a Lua state with the modules compiled in. moonpit.cli does the rest. */
-#include "core.h"
 #include "moonpit.h"
+#include "terminal.h"
 
 #include <lualib.h>
 #include <stdio.h>
@@ -9,6 +9,7 @@ static int protected_main(lua_State *L) {
   char **argv = lua_touserdata(L, 1);
   luaL_openlibs(L);
   if (moonpit_register(L) != LUA_OK) return luaL_error(L, "not enough memory");
+  luaL_requiref(L, "moonpit.terminal", luaopen_moonpit_terminal, false);
   lua_getglobal(L, "require");
   lua_pushliteral(L, "moonpit.cli");
   lua_call(L, 1, 1);

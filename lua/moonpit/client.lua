@@ -140,6 +140,11 @@ function Client:resolve(given)
   }, A_SPEC))
 end
 
+---@return string
+function Client:__tostring()
+  return ("client of %s"):format(self.backend.api.endpoint.address)
+end
+
 --- Closes the sandboxes that are still open, which removes the managed ones.
 function Client:close()
   while next(self.sandboxes) do

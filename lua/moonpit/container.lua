@@ -2,6 +2,7 @@
 local check = require "moonpit.base.check"
 local errors = require "moonpit.errors"
 local loop = require "moonpit.loop"
+local names = require "moonpit.spec.labels"
 
 ---@class moonpit.Container
 ---@field id string
@@ -121,6 +122,12 @@ function Container:require_running(settle)
       and 'the container "%s" has stopped, by request or at the end of its lifetime; start it, or provision another'
     or 'the container "%s" is gone: it was removed, or its lifetime ended; provision another'
   errors.raise("SandboxGoneError", message:format(self.name), details)
+end
+
+--- Whether moonpit, or agent-container-sandbox, created it.
+---@return boolean
+function Container:is_ours()
+  return self.labels[names.CREATOR] == names.CREATOR_VALUE
 end
 
 ---@return string

@@ -17,6 +17,13 @@ function host.variable(name)
   return value ~= "" and value or nil
 end
 
+---@param path string
+---@return moonpit.FileType?
+function host.type_of(path)
+  local stat = core.stat(nil, path, true)
+  return stat and paths.type_of(stat.mode)
+end
+
 --- A name for a file that is being written.
 ---@return string
 function host.temporary_name()

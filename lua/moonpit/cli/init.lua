@@ -1,30 +1,20 @@
--- The moonpit program.
-local encoding = require "moonpit.base.encoding"
-local errors = require "moonpit.errors"
-local host = require "moonpit.base.host"
+-- The moonpit program: from its arguments to a subcommand, and from a mistake to one line.
+local arguments = require "moonpit.cli.arguments"
+local console = require "moonpit.cli.console"
 
-local USAGE = "usage: moonpit run FILE.lua [ARGUMENTS]\n"
-
----@param argv string[]
-local function run(argv)
-  local path = argv[2]
-  local source = encoding.decode(host.read(path, 64 << 20)):gsub("^#", "--")
-  local chunk, problem = load(source, "@" .. path, "t")
-  if not chunk then error(problem, 0) end
-  _G.arg = table.move(argv, 0, #argv, -2, {})
-  chunk(table.unpack(argv, 3))
-end
+local USAGE_STATUS, FAILURE_STATUS = 2, 1
 
 ---@param argv string[] with the program at 0
 ---@return integer status
 return function(argv)
-  if argv[1] ~= "run" or not argv[2] then
-    io.stderr:write(USAGE)
-    return 2
+  local options, problem = arguments.parse(argv)
+  if not options then
+    console.complain(problem)
+    return USAGE_STATUS
   end
-  local ok, err = xpcall(run, function(err)
-    return errors.is(err) and err or debug.traceback(tostring(err), 2)
-  end, argv)
-  if not ok then io.stderr:write("moonpit: ", tostring(err), "\n") end
-  return ok and 0 or 1
+  local command = require("moonpit.cli.commands." .. options.command)
+  local ok, status = pcall(command.run, options)
+  if ok then return status or 0 end
+  console.complain(status, options.json)
+  return command.failure_status or FAILURE_STATUS
 end

@@ -2,6 +2,7 @@
 local Api = require "moonpit.docker.api"
 local archive = require "moonpit.docker.archive"
 local bodies = require "moonpit.docker.body"
+local checkup = require "moonpit.docker.checkup"
 local containers = require "moonpit.docker.containers"
 local delivery = require "moonpit.docker.delivery"
 local endpoint = require "moonpit.docker.endpoint"
@@ -42,6 +43,7 @@ function Docker:info()
 end
 
 Docker.launch = launch
+Docker.findings, Docker.scratch_image = checkup.findings, checkup.scratch_image
 
 ---@param id string
 ---@return moonpit.ContainerState?

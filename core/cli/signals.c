@@ -1,0 +1,72 @@
+/* Signals as bytes on a pipe, which the loop can wait for. */
+#include "terminal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { UNHEARD_LIMIT = 3, HOOK_INTERVAL = 10000 };
+
+static int ends[2] = {-1, -1};
+static volatile sig_atomic_t unheard;
+static lua_State *volatile watched;
+
+/* Lua that never waits never reads the pipe. Only users' code is stopped: moonpit's own must finish its step. */
+static void stop_runaway(lua_State *L, lua_Debug *frame) {
+  lua_getinfo(L, "S", frame);
+  if (unheard && strncmp(frame->source, "=moonpit", 8) == 0) return;
+  lua_sethook(L, NULL, 0, 0);
+  if (unheard) luaL_error(L, "interrupted");
+}
+
+/* NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c): lua_sethook is made to be called from a handler */
+static void on_signal(int number) {
+  int error = errno;
+  char byte = (char)number;
+  if (number != SIGWINCH) {
+    if (++unheard >= UNHEARD_LIMIT) _exit(128 + number);
+    if (watched) lua_sethook(watched, stop_runaway, LUA_MASKCOUNT, HOOK_INTERVAL);
+  }
+  if (write(ends[1], &byte, 1) < 0) errno = error;
+}
+/* NOLINTEND(bugprone-signal-handler,cert-sig30-c) */
+
+static int terminal_catch_signals(lua_State *L) {
+  if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0) return moonpit_fail_errno(L, errno);
+  const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGWINCH};
+  for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
+    struct sigaction before;
+    sigaction(numbers[i], NULL, &before);
+    if (before.sa_handler == SIG_IGN && numbers[i] == SIGHUP) continue; /* nohup */
+    sigaction(numbers[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
+  }
+  lua_pushinteger(L, ends[0]);
+  return 1;
+}
+
+static int terminal_next_signal(lua_State *L) {
+  char byte;
+  unheard = 0;
+  if (read(ends[0], &byte, 1) != 1) return 0;
+  lua_pushinteger(L, byte);
+  return 1;
+}
+
+static int terminal_watch(lua_State *L) {
+  lua_settop(L, 1);
+  watched = lua_tothread(L, 1);
+  lua_setfield(L, LUA_REGISTRYINDEX, "moonpit.watched"); /* so that it is not collected */
+  return 0;
+}
+
+void moonpit_add_signals(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"catch_signals", terminal_catch_signals},
+      {"next_signal", terminal_next_signal},
+      {"watch", terminal_watch},
+      {NULL, NULL},
+  };
+  luaL_setfuncs(L, functions, 0);
+}

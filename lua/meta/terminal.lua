@@ -1,0 +1,36 @@
+---@meta moonpit.terminal
+-- What only the program has: the standard streams, signals and line editing.
+
+local terminal = {}
+
+---@param fd integer
+---@return integer? columns nil if it is not a terminal
+---@return integer? rows
+function terminal.size(fd) end
+
+--- Reads stdin without waiting.
+---@param most integer
+---@return string? bytes empty if there are none yet; nil at the end
+function terminal.read(most) end
+
+--- From now on SIGINT, SIGTERM, SIGHUP and SIGWINCH make the returned descriptor readable.
+---@return integer?, string?
+function terminal.catch_signals() end
+
+---@return integer? number
+function terminal.next_signal() end
+
+--- A signal then also stops users' code in this coroutine that never waits.
+---@param thread thread?
+function terminal.watch(thread) end
+
+---@class moonpit.terminal.Editor
+---@field read fun(self, prompt: string, next_byte: (fun(): integer?), complete: fun(typed: string): string?, string?): string?
+---@field remember fun(self, line: string, history_file: string?)
+---@field resize fun(self)
+
+---@param history_file string?
+---@return moonpit.terminal.Editor?, string?
+function terminal.editor(history_file) end
+
+return terminal

@@ -1,0 +1,71 @@
+-- moonpit exec
+local console = require "moonpit.cli.console"
+local setup = require "moonpit.cli.setup"
+local signals = require "moonpit.cli.signals"
+local stdin = require "moonpit.cli.stdin"
+
+local exec = {
+  summary = "Run one command in a throwaway or named sandbox.",
+  operands = "COMMAND [ARGUMENT...]",
+  examples = [[
+   moonpit exec python3 -c 'print(6 * 7)'
+   moonpit exec --name web 'npm test | tail'    one word with spaces runs under sh
+   moonpit exec --image alpine sort <names.txt
+
+It exits with the command's code: 124 on timeout, and 125 if moonpit itself failed.]],
+  takes_spec = true,
+  takes_rest = true,
+  failure_status = 125,
+}
+
+local JSON_OUTPUT = 16 << 20
+
+---@param parser table
+function exec.define(parser)
+  parser:argument("words", "The command and its arguments"):args("+"):argname("COMMAND")
+  parser:option("-t --timeout", "Seconds before it is killed"):argname("SECONDS"):convert(tonumber)
+end
+
+---@param bytes string
+---@param stream "stdout"|"stderr"
+local function pass_on(bytes, stream)
+  io[stream]:write(bytes)
+  io[stream]:flush()
+end
+
+---@param options table
+---@return integer
+local function execute(options)
+  if options.timeout and options.timeout <= 0 then error("--timeout must be more than 0 seconds", 0) end
+  local client <close> = setup.connect(options, setup.RESTARTING)
+  local box <close> = setup.sandbox(client, options)
+  local words = options.words
+  local result = box:execute(#words == 1 and words[1]:find("[%s|&;<>$]") and words[1] or words, {
+    timeout = options.timeout,
+    stdin = stdin.read,
+    split = true,
+    max_output_size = options.json and JSON_OUTPUT or 1,
+    on_output = not options.json and pass_on or nil,
+  })
+  if result.error then error(result.error) end
+  if options.json then
+    console.json(result)
+  elseif result.timed_out then
+    console.complain(
+      ("the command timed out after %g s; raise --timeout"):format(options.timeout or setup.COMMAND_TIMEOUT)
+    )
+  elseif result.oom_killed then
+    console.complain("a process was killed for lack of memory; raise --memory")
+  elseif result.total_bytes == 0 and result.stderr ~= "" then -- it never started
+    console.complain((result.stderr:gsub("\n$", "")))
+  end
+  return result.exit_code
+end
+
+---@param options table
+---@return integer?
+function exec.run(options)
+  return signals.run(execute, options)
+end
+
+return exec

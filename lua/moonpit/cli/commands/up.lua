@@ -1,0 +1,36 @@
+-- moonpit up
+local Progress = require "moonpit.cli.progress"
+local console = require "moonpit.cli.console"
+local ls = require "moonpit.cli.commands.ls"
+local moonpit = require "moonpit"
+local setup = require "moonpit.cli.setup"
+local signals = require "moonpit.cli.signals"
+
+local up = {
+  summary = "Start a sandbox that outlives this command, and print its name.",
+  examples = "   moonpit up --name web --image node:22 --lifetime 8h\n   name=$(moonpit up -v ./data:/data:ro)",
+  takes_spec = true,
+}
+
+---@param client moonpit.Client
+---@param options table
+---@return moonpit.Container
+local function start(client, options)
+  if options.name then return setup.named(client, options) end
+  local progress <close> = Progress.new()
+  return console.must(moonpit.provisioner(client):provision(setup.spec(options), { on_progress = progress:for_pull() }))
+end
+
+---@param options table
+---@return integer?
+function up.run(options)
+  return signals.run(function()
+    local client <close> = setup.connect(options, setup.RESTARTING)
+    local container = start(client, options)
+    container:require_running()
+    if options.json then return console.json(ls.describe(container)) end
+    console.write(container.name, "\n")
+  end)
+end
+
+return up

@@ -1,0 +1,145 @@
+-- The REPL's own commands, which start with a colon, and `!`.
+local console = require "moonpit.cli.console"
+local copy = require "moonpit.cli.copy"
+local file_error = require "moonpit.base.file_error"
+local moonpit = require "moonpit"
+local paths = require "moonpit.base.paths"
+local pretty = require "moonpit.cli.repl.pretty"
+local setup = require "moonpit.cli.setup"
+local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
+
+local must = console.must
+
+---@class moonpit.ReplCommand
+---@field name string
+---@field operands string[] one in brackets may be left out; PATH is the sandbox's and HOST the host's
+---@field help string
+---@field run fun(session: moonpit.Session, ...: string)
+
+local commands = { list = {} } ---@type { list: moonpit.ReplCommand[], [string]: function }
+
+---@param usage string
+---@param help string
+---@param run fun(session: moonpit.Session, ...: string)
+local function define(usage, help, run)
+  local operands = {}
+  for operand in usage:gmatch(" (%S+)") do
+    operands[#operands + 1] = operand
+  end
+  table.insert(commands.list, { name = usage:match("%S+"), operands = operands, help = help, run = run })
+end
+
+---@param entry moonpit.FileInfo
+---@return string
+local function permissions(entry)
+  local letters = { ({ directory = "d", symlink = "l", file = "-" })[entry.type] or "?" }
+  for bit = 1, 9 do
+    letters[bit + 1] = entry.mode >> (9 - bit) & 1 == 1 and ("rwxrwxrwx"):sub(bit, bit) or "-"
+  end
+  return table.concat(letters)
+end
+
+define("ls [PATH]", "List a folder", function(session, path)
+  local listing, err = session.box:ls(session:resolve(path or "."))
+  if err and err.code == "not_a_directory" then listing = { entries = { must(session.box:stat(err.path)) } } end
+  for _, entry in ipairs(must(listing, err).entries) do
+    local name = text.printable(select(2, paths.split(entry.path)))
+    name = entry.is_dir and console.paint("blue", name .. "/") or name
+    local link = entry.target and " -> " .. text.printable(entry.target) or ""
+    console.write(
+      ("%s %10s  %s%s\n"):format(permissions(entry), entry.is_dir and "" or console.size(entry.size), name, link)
+    )
+  end
+  if listing and listing.truncated then console.note("and more, past the limit of a listing") end
+end)
+
+define("cat PATH", "Show a text file", function(session, path)
+  local position, last = {}, "\n" ---@type table?, string
+  while position do
+    local page = must(session.box:read(session:resolve(path), position))
+    if page.encoding == "base64" then
+      error(file_error.new("not_text", page.path, "is not text; fetch it with :get"))
+    end
+    console.write(pretty.text(page.content))
+    last = page.content:sub(-1)
+    position = page.next_column and { offset = page.end_line - 1, column = page.next_column }
+      or page.next_offset and { offset = page.next_offset }
+  end
+  if last ~= "\n" and last ~= "" then console.write("\n") end
+end)
+
+define("cd [PATH]", "Change the folder of ! and of these commands", function(session, path)
+  local folder = must(session.box:stat(session:resolve(path or session.box.working_dir), { follow = true }))
+  if not folder.is_dir then error(file_error.new("not_a_directory", folder.path)) end
+  session.folder = folder.path
+end)
+
+define("put HOST [PATH]", "Copy a host file or folder in", function(session, host_path, path)
+  local into = path and path:sub(-1) == "/" and "/" or ""
+  copy.report(copy.put(session.box, host_path, session:resolve(path or ".") .. into))
+end)
+
+define("get PATH [HOST]", "Copy a file or folder out", function(session, path, host_path)
+  local content_only = ("/" .. path):find("/%.$") and "/." or ""
+  copy.report(copy.get(session.box, session:resolve(path) .. content_only, host_path or "."))
+end)
+
+define("stats", "Show what the sandbox uses", function(session)
+  local container = session.box.container
+  local stats = must(container:stats())
+  console.write(console.table {
+    {
+      "sandbox",
+      ("%s (%s), on the %s channel"):format(container.name, text.printable(container.image), session.box.channel),
+    },
+    { "memory", ("%s of %s"):format(console.size(stats.memory_bytes), console.size(stats.memory_limit)) },
+    { "cpu time", ("%.2f s"):format(stats.cpu_seconds) },
+    { "processes", tostring(stats.pids) },
+  })
+end)
+
+define("new [IMAGE]", "Change to a fresh throwaway sandbox", function(session, image)
+  local options = tables.merge(session.options, { image = image })
+  options.name = nil
+  session:enter(setup.sandbox(session.client, options))
+end)
+
+define("use NAME", "Change to a named sandbox", function(session, name)
+  if name == session.box.container.name then return end -- entering would close it, and so remove a throwaway
+  local container = setup.running(must(moonpit.provisioner(session.client):find(name)))
+  session:enter(must(moonpit.sandbox(container, { command_timeout = setup.COMMAND_TIMEOUT })))
+end)
+
+define("help", "Show this", function()
+  local rows = { { "LUA", "Evaluate it, with box, client and moonpit bound" }, { "!COMMAND", "Run it in the sandbox" } }
+  for _, command in ipairs(commands.list) do
+    rows[#rows + 1] = { (":%s %s"):format(command.name, table.concat(command.operands, " ")), command.help }
+  end
+  console.write(console.table(rows), "Tab completes. Ctrl-C cancels what is running.\n")
+end)
+
+define("quit", "Leave, as Ctrl-D does", function(session)
+  session.done = true
+end)
+
+--- `!`: runs a line in the sandbox, with its output as it comes.
+---@param session moonpit.Session
+---@param line string
+function commands.shell(session, line)
+  local last = "\n"
+  local _ <close> = tables.guard(function()
+    if last ~= "\n" and console.is_terminal(1) then console.write("\n") end -- or the prompt would overwrite it
+    last = "\n"
+  end)
+  return session.box:execute(line, {
+    cwd = session.folder,
+    max_output_size = 1,
+    on_output = function(bytes)
+      console.write(bytes)
+      last = bytes:sub(-1)
+    end,
+  })
+end
+
+return commands

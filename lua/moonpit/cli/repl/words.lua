@@ -1,0 +1,34 @@
+-- The arguments of a REPL command, quoted as in a shell.
+
+local words = {}
+
+---@param line string
+---@return string[] words
+---@return boolean open the line ends inside its last word
+---@return string? quote that is not closed
+function words.split(line)
+  local list, current, quote, escaped = {}, nil, nil, false
+  for character in line:gmatch(".") do
+    if escaped or quote and character ~= quote and (quote == "'" or character ~= "\\") then
+      current, escaped = (current or "") .. character, false
+    elseif character == "\\" then
+      escaped = true
+    elseif character == "'" or character == '"' then
+      current, quote = current or "", not quote and character or nil
+    elseif character == " " or character == "\t" then
+      list[#list + 1], current = current, nil
+    else
+      current = (current or "") .. character
+    end
+  end
+  list[#list + 1] = current
+  return list, current ~= nil, quote
+end
+
+---@param word string
+---@return string
+function words.escape(word)
+  return (word:gsub("[][ \t\\'\"`$&|;<>(){}*?!#~]", "\\%0"))
+end
+
+return words

@@ -1,0 +1,145 @@
+-- How the program connects: its policy files, its defaults, and the sandbox that its options describe.
+local Client = require "moonpit.client"
+local Progress = require "moonpit.cli.progress"
+local console = require "moonpit.cli.console"
+local encoding = require "moonpit.base.encoding"
+local errors = require "moonpit.errors"
+local host = require "moonpit.base.host"
+local moonpit = require "moonpit"
+local spec_flags = require "moonpit.cli.spec_flags"
+local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
+
+local must = console.must
+
+local setup = { COMMAND_TIMEOUT = 86400 } -- at a terminal, Ctrl-C and the lifetime are the limits
+
+local DEFAULT_IMAGE = "python:3.13-slim"
+local MAX_SOURCE = 64 << 20
+
+--- One of the user's XDG folders. A relative one is ignored, so that the current directory never supplies a policy.
+---@param variable string
+---@param fallback string below the home folder
+---@return string?
+function setup.folder(variable, fallback)
+  local home = host.variable("HOME")
+  for _, base in ipairs { host.variable(variable) or "", home and home .. "/" .. fallback } do
+    if base:sub(1, 1) == "/" then return base .. "/moonpit" end
+  end
+end
+
+--- Compiles a Lua file however it was saved: with a byte-order mark, CRLF, UTF-16 or a #! line.
+---@param path string
+---@return function
+function setup.load(path)
+  local source = encoding.decode(host.read(path, MAX_SOURCE)):gsub("^#", "--")
+  return must(load(source, "@" .. path, "t"))
+end
+
+---@param policy any
+---@return table[]
+local function as_layers(policy)
+  return tables.is_list(policy) and policy or { policy }
+end
+
+---@param options table
+---@return table[]
+local function policy_files(options)
+  local files = options.policy[1] and options.policy or { host.variable("MOONPIT_POLICY") }
+  local folder = setup.folder("XDG_CONFIG_HOME", ".config")
+  if #files == 0 and folder and host.type_of(folder .. "/policy.lua") then files = { folder .. "/policy.lua" } end
+  local layers = {}
+  for _, path in ipairs(files) do
+    local policy = setup.load(path)()
+    if type(policy) == "function" then policy = policy() end
+    if type(policy) ~= "table" then
+      error(("the policy %s must return a table of hooks"):format(text.quote(path)), 0)
+    end
+    tables.append(layers, as_layers(policy))
+  end
+  return layers
+end
+
+--- `moonpit.connect` as the program offers it: the user's policy outermost, and the variables' defaults innermost.
+---@param options table
+---@return fun(given: moonpit.ConnectOptions?): moonpit.Client?, moonpit.Error?
+function setup.connector(options)
+  local outer, defaults = policy_files(options), spec_flags.from_environment()
+  local inner = {
+    defaults = function(proceed, request)
+      return tables.merge(proceed(request), defaults)
+    end,
+  }
+  return function(given)
+    if given ~= nil and type(given) ~= "table" then return Client.connect(given) end -- which explains
+    given = tables.merge({ log = console.log }, given)
+    if not (given.host or given.context) then
+      given.host, given.context = options.host, options.context
+    end
+    given.policy = tables.append(tables.append({}, outer), as_layers(given.policy))
+    table.insert(given.policy, next(defaults) and inner or {})
+    return Client.connect(given)
+  end
+end
+
+---@param options table
+---@param policy table? the subcommand's own hooks, inside the user's
+---@return moonpit.Client
+function setup.connect(options, policy)
+  return must(setup.connector(options) { policy = policy })
+end
+
+--- The fields that the flags give, with an image.
+---@param options table
+---@return table spec
+---@return boolean described some flag was given
+function setup.spec(options)
+  local given = spec_flags.given(options)
+  return tables.merge({ image = spec_flags.from_environment().image or DEFAULT_IMAGE }, given), next(given) ~= nil
+end
+
+--- For `connect`: a named sandbox that has stopped is started again.
+setup.RESTARTING = {
+  reuse = function(proceed, request)
+    local verdict, err = proceed(request)
+    if errors.is(err, "ContainerNotRunningError") then return "start" end
+    return verdict, err
+  end,
+}
+
+--- The running container of a name. Flags must match one that exists; with none, it is taken as it is.
+---@param client moonpit.Client
+---@param options table
+---@return moonpit.Container
+function setup.named(client, options)
+  local provisioner, spec, described = moonpit.provisioner(client), setup.spec(options)
+  local found, err = provisioner:find(options.name)
+  if err and not err:is("NotFoundError") then error(err) end
+  if found and not described then return setup.running(found) end
+  local progress <close> = Progress.new()
+  spec.name = options.name
+  return must(provisioner:get_or_create(spec, { on_progress = progress:for_pull() }))
+end
+
+--- Only moonpit's own containers are started: another's would run its own program.
+---@param container moonpit.Container
+---@return moonpit.Container
+function setup.running(container)
+  if not container:is_ours() or container.status == "running" then return container end
+  if container.status == "paused" then return must(container:unpause()) end
+  return must(container:start())
+end
+
+--- The sandbox that the options ask for: the named one, or a throwaway.
+---@param client moonpit.Client
+---@param options table
+---@return moonpit.Sandbox
+function setup.sandbox(client, options)
+  local settings = { command_timeout = setup.COMMAND_TIMEOUT }
+  if options.name then return must(moonpit.sandbox(setup.named(client, options), settings)) end
+  local progress <close> = Progress.new()
+  settings.on_progress = progress:for_pull()
+  return must(moonpit.managed(client, (setup.spec(options)), settings))
+end
+
+return setup

@@ -1,0 +1,196 @@
+-- Spec fields as flags, in Docker's spellings, and as MOONPIT_ variables.
+local encoding = require "moonpit.base.encoding"
+local fields = require "moonpit.spec.fields"
+local host = require "moonpit.base.host"
+local text = require "moonpit.base.text"
+
+local spec_flags = {}
+
+---@class moonpit.SpecFlag
+---@field names string
+---@field value string? what it takes, for the help
+---@field help string
+---@field field string
+---@field convert (fun(word: string): any)? nil for a word that makes no sense
+---@field add (fun(spec: table, word: string): any)? for a flag that may be repeated; nil likewise
+
+---@param word string
+---@return string
+local function as_is(word)
+  return word
+end
+
+---@param word string
+---@return string|number|false
+local function limit(word)
+  return word ~= "none" and (word:find("^[%d.]+$") and tonumber(word) or word)
+end
+
+---@param word string
+---@return string|number|false
+local function duration(word)
+  local count, unit = word:match("^(%d+)([smhd])$")
+  return count and count * ({ s = 1, m = 60, h = 3600, d = 86400 })[unit] or limit(word)
+end
+
+---@param word string
+---@return any
+local function gpus(word)
+  local ids = {}
+  for id in (word:match("^device=(.+)") or ""):gmatch("[^,]+") do
+    ids[#ids + 1] = id
+  end
+  return ids[1] and ids or math.tointeger(word) or word
+end
+
+---@param field string
+---@return fun(spec: table, word: string): true
+local function appending(field)
+  return function(spec, word)
+    spec[field] = spec[field] or {}
+    table.insert(spec[field], word)
+    return true
+  end
+end
+
+---@param spec table
+---@param field string
+---@param key string
+---@param value any
+---@return true
+local function set(spec, field, key, value)
+  spec[field] = spec[field] or {}
+  spec[field][key] = value
+  return true
+end
+
+--- A name alone takes the program's own value, if it has one.
+---@param spec table
+---@param word string
+---@return true?
+local function add_variable(spec, word)
+  local name, value = word:match("^([^=%s]+)=(.*)$")
+  name = name or word:match("^[^=%s]+$")
+  return name and set(spec, "env", name, value or os.getenv(name))
+end
+
+---@param spec table
+---@param path string
+---@return true
+local function add_variable_file(spec, path)
+  local number = 0
+  for line in (encoding.decode(host.read(path, 1 << 20)):gsub("\r\n?", "\n") .. "\n"):gmatch("[ \t]*(.-)\n") do
+    number = number + 1
+    if line ~= "" and line:sub(1, 1) ~= "#" and not add_variable(spec, line) then -- its text may be a secret
+      error(("line %d of %s is not NAME=VALUE; correct it"):format(number, text.quote(path)), 0)
+    end
+  end
+  return true
+end
+
+---@param spec table
+---@param word string
+---@return true?
+local function add_volume(spec, word)
+  local source, target, mode = word:match("^([^:]+):(/[^:]*):?([^:]*)$")
+  if not source then return nil end
+  if source:find("^%.") or source:find("/") then source = host.real_path(source) end
+  if source:sub(1, 1) == "/" and not host.type_of(source) then -- the engine would make it, for root
+    error(("--volume names %s, which does not exist; make it first"):format(text.quote(source)), 0)
+  end
+  return set(spec, "volumes", source, { bind = target, mode = mode ~= "" and mode or "rw" })
+end
+
+---@param spec table
+---@param word string
+---@return true?
+local function add_security_option(spec, word)
+  local privileges = word:match("^no%-new%-privileges[:=]?(%l*)$")
+  if privileges == "" or privileges == "true" or privileges == "false" then
+    spec.no_new_privileges = privileges ~= "false"
+    return true
+  end
+  spec.seccomp = word:match("^seccomp[:=](.+)$")
+  return spec.seccomp and true
+end
+
+-- stylua: ignore
+---@type moonpit.SpecFlag[]
+spec_flags.FLAGS = {
+  { names = "--image", value = "IMAGE", field = "image", convert = as_is, help = "Default: python:3.13-slim" },
+  { names = "--pull", value = "WHEN", field = "pull", convert = as_is, help = "missing, never or always" },
+  { names = "-m --memory", value = "SIZE", field = "mem_limit", convert = limit, help = "Default: 2g" },
+  { names = "--cpus", value = "N", field = "cpus", convert = limit, help = "Default: 2" },
+  { names = "--pids-limit", value = "N", field = "pids_limit", convert = limit, help = "Default: 512" },
+  { names = "--lifetime", value = "TIME", field = "max_lifetime_seconds", convert = duration,
+    help = "Seconds, or such as 90m or 8h. Default: 1h" },
+  { names = "--network", value = "NAME", field = "network_mode", convert = as_is, help = "Default: none" },
+  { names = "-w --workdir", value = "PATH", field = "working_dir", convert = as_is, help = "Default: /workspace" },
+  { names = "-u --user", value = "USER", field = "user", convert = as_is, help = "A name, or UID:GID" },
+  { names = "-e --env", value = "NAME=VALUE", field = "env", add = add_variable, help = "NAME alone passes yours on" },
+  { names = "--env-file", value = "FILE", field = "env", add = add_variable_file, help = "Lines of NAME=VALUE" },
+  { names = "-v --volume", value = "FROM:TO[:ro]", field = "volumes", add = add_volume,
+    help = "A host folder or a volume" },
+  { names = "--tmpfs", value = "PATH[:OPTIONS]", field = "tmpfs", help = "Such as /tmp:size=64m",
+    add = function(spec, word) return set(spec, "tmpfs", word:match("^([^:]*):?(.*)$")) end },
+  { names = "--read-only", field = "read_only", help = "Mount the image read-only" },
+  { names = "-l --label", value = "NAME=VALUE", field = "labels", help = "Label the container",
+    add = function(spec, word) return set(spec, "labels", word:match("^([^=]*)=?(.*)$")) end },
+  { names = "--cap-add", value = "NAME", field = "cap_add", add = appending("cap_add"), help = "Keep a capability" },
+  { names = "--security-opt", value = "OPTION", field = "seccomp", add = add_security_option,
+    help = "seccomp=PROFILE, or no-new-privileges=false" },
+  { names = "--runtime", value = "NAME", field = "runtime", convert = as_is, help = "Such as runsc" },
+  { names = "--device", value = "PATH", field = "devices", add = appending("devices"), help = "Pass a device in" },
+  { names = "--gpus", value = "WHICH", field = "gpus", convert = gpus, help = "all, a count, or device=ID,ID" },
+  { names = "--shm-size", value = "SIZE", field = "shm_size", convert = limit, help = "The size of /dev/shm" },
+}
+
+--- The key under which the parser gives a flag: "pids_limit" for --pids-limit.
+---@param flag moonpit.SpecFlag
+---@return string
+local function key_of(flag)
+  return (flag.names:match("%-%-(.*)"):gsub("%-", "_"))
+end
+
+---@param spec table
+---@param flag moonpit.SpecFlag
+---@param word string
+---@param origin string
+local function apply(spec, flag, word, origin)
+  local rule = fields[flag.field]
+  if flag.convert then spec[flag.field] = flag.convert(word) end
+  if flag.add and not flag.add(spec, word) then
+    error(("%s takes %s: %s"):format(origin, flag.value, flag.help), 0)
+  elseif spec[flag.field] ~= nil and not rule.accepts(spec[flag.field]) then
+    error(("%s must be %s, not %s"):format(origin, rule.expects:gsub(", or false$", ", or none"), text.quote(word)), 0)
+  end
+end
+
+--- The fields that flags give. A variable file comes before single variables, as in Docker.
+---@param options table from the parser
+---@return table
+function spec_flags.given(options)
+  local spec = { read_only = options.read_only }
+  for index = #spec_flags.FLAGS, 1, -1 do
+    local flag = spec_flags.FLAGS[index]
+    local words = flag.value and options[key_of(flag)]
+    for _, word in ipairs(type(words) == "table" and words or { words or nil }) do
+      apply(spec, flag, word, flag.names:match("%-%-.*"))
+    end
+  end
+  return spec
+end
+
+--- The defaults that variables give: MOONPIT_PIDS_LIMIT for --pids-limit, and so for each flag that is given once.
+---@return table
+function spec_flags.from_environment()
+  local spec = {}
+  for _, flag in ipairs(spec_flags.FLAGS) do
+    local name = "MOONPIT_" .. key_of(flag):upper()
+    local word = flag.convert and host.variable(name)
+    if word then apply(spec, flag, text.trim(word), name) end
+  end
+  return spec
+end
+
+return spec_flags

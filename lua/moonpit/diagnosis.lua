@@ -1,0 +1,158 @@
+-- What works on an engine and what does not. Limits are read inside a real sandbox: an engine's own word is not enough.
+local errors = require "moonpit.errors"
+local managed = require "moonpit.managed"
+local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
+
+---@class moonpit.Finding
+---@field level "ok"|"warning"|"failure"
+---@field subject string
+---@field detail string
+---@field remedy string?
+
+local MEMORY, PIDS, CPUS = 64 << 20, 48, 0.5
+local DELEGATE = "Use cgroup v2 and delegate this controller to the engine's user, or use a rootful engine."
+
+---@alias moonpit.Peek fun(...: string): string the first of the files that can be read, or nothing
+
+---@class moonpit.Probe
+---@field subject string
+---@field holds fun(peek: moonpit.Peek): any
+---@field good string
+---@field bad string
+---@field remedy string
+---@field level "warning"?
+
+---@param peek moonpit.Peek
+---@param new string the file in cgroup v2
+---@param old string and in v1
+---@return number?
+local function setting(peek, new, old)
+  return tonumber(peek("/sys/fs/cgroup/" .. new, "/sys/fs/cgroup/" .. old):match("^%d+") or "")
+end
+
+---@param pattern string
+---@return fun(peek: moonpit.Peek): any
+local function in_status(pattern)
+  return function(peek)
+    return peek("/proc/self/status"):find(pattern)
+  end
+end
+
+---@type moonpit.Probe[]
+local PROBES = {
+  {
+    subject = "memory",
+    holds = function(peek)
+      return setting(peek, "memory.max", "memory/memory.limit_in_bytes") == MEMORY
+    end,
+    good = "mem_limit is in force",
+    bad = "mem_limit is not in force, so a sandbox can take all of the machine's memory",
+    remedy = DELEGATE,
+  },
+  {
+    subject = "swap",
+    holds = function(peek)
+      local limit = setting(peek, "memory.swap.max", "memory/memory.memsw.limit_in_bytes")
+      return limit == 0 or limit == MEMORY or peek("/proc/meminfo"):find("SwapTotal:%s*0 ")
+    end,
+    good = "a sandbox cannot swap beyond mem_limit",
+    bad = "a sandbox can swap beyond mem_limit",
+    remedy = "Boot with swapaccount=1, or switch swap off.",
+    level = "warning",
+  },
+  {
+    subject = "cpus",
+    holds = function(peek)
+      return setting(peek, "cpu.max", "cpu/cpu.cfs_quota_us") == CPUS * 100000
+    end,
+    good = "cpus is in force",
+    bad = "cpus is not in force, so a sandbox can use every processor",
+    remedy = DELEGATE,
+  },
+  {
+    subject = "processes",
+    holds = function(peek)
+      return setting(peek, "pids.max", "pids/pids.max") == PIDS
+    end,
+    good = "pids_limit is in force",
+    bad = "pids_limit is not in force, so a fork loop can stall the machine",
+    remedy = DELEGATE,
+  },
+  {
+    subject = "capabilities",
+    holds = in_status("CapEff:%s*0+\n.*NoNewPrivs:%s*1"),
+    good = "there are none, and none can be gained",
+    bad = "a default sandbox has capabilities, or can gain them",
+    remedy = "Look for cap_add, cap_drop_all or no_new_privileges in your policy.",
+  },
+  {
+    subject = "seccomp",
+    holds = in_status("Seccomp:%s*2"),
+    good = "system calls are filtered",
+    bad = "the engine applies no seccomp profile by default",
+    remedy = 'Give the engine a default profile, or set seccomp = "builtin".',
+    level = "warning",
+  },
+  {
+    subject = "network",
+    holds = function(peek)
+      return peek("/proc/net/dev"):find("lo:") and not peek("/proc/net/route"):find("\n%S")
+    end,
+    good = "there is only loopback",
+    bad = "a default sandbox has a network",
+    remedy = "Look for network_mode in your policy, and for MOONPIT_NETWORK.",
+    level = "warning",
+  },
+}
+
+---@param client moonpit.Client
+---@param image string?
+---@param findings moonpit.Finding[]
+local function probe(client, image, findings)
+  local scratch <close> = not image and client.backend:scratch_image() or nil
+  local spec = { image = image or scratch and scratch.name, mem_limit = MEMORY, pids_limit = PIDS, cpus = CPUS }
+  local box <close>, err = managed.open(client, spec, { channel = "guest" })
+  if not box then error(err) end
+  table.insert(findings, { level = "ok", subject = "guest", detail = "it runs, and answers" })
+  local function peek(...)
+    for _, file in ipairs(box:download_files { ... }) do
+      if file.content then return file.content end
+    end
+    return ""
+  end
+  for _, test in ipairs(PROBES) do
+    local holds = test.holds(peek)
+    table.insert(findings, {
+      level = holds and "ok" or test.level or "failure",
+      subject = test.subject,
+      detail = holds and test.good or test.bad,
+      remedy = not holds and test.remedy or nil,
+    })
+  end
+end
+
+--- A message gives the cause and then the next step.
+---@param subject string
+---@param err moonpit.Error
+---@return moonpit.Finding
+local function failure(subject, err)
+  local detail, remedy = err.message:match("^(.*)[;.] (.-)$")
+  remedy = remedy and remedy:gsub("^%l", string.upper) .. "." or "Correct that, and run the doctor again."
+  return { level = "failure", subject = subject, detail = text.printable(detail or err.message), remedy = remedy }
+end
+
+---@param connect fun(): moonpit.Client?, moonpit.Error?
+---@param image string? by default an empty one, made for the purpose
+---@return moonpit.Finding[]
+return function(connect, image)
+  local client <close>, err = connect()
+  if not client then return { failure("engine", assert(err)) } end
+  local findings = {}
+  local _, problem = errors.attempt(function()
+    tables.append(findings, client.backend:findings())
+    probe(client, image, findings)
+  end)
+  findings[#findings + 1] = problem and failure("sandbox", problem)
+  return findings
+end
