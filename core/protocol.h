@@ -56,7 +56,7 @@ enum status {
 
 enum run_flag { RUN_STDIN = 1, RUN_SPLIT = 2, RUN_SCRIPT = 4 };
 enum run_outcome { RAN, CANNOT_EXECUTE, CANNOT_ENTER, CANNOT_FORK };
-enum ending_flag { ENDED_BY_TIMEOUT = 1, ENDED_BY_OOM = 2, ENDED_UNKEPT = 4 };
+enum ending_flag { ENDED_BY_TIMEOUT = 1, ENDED_BY_OOM = 2, ENDED_UNKEPT = 4, ENDED_OOM_UNKNOWN = 8 };
 enum write_flag {
   WRITE_EXCLUSIVE = 1,
   WRITE_MODE = 2,

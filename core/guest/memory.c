@@ -8,6 +8,7 @@
 static int score = -1, events = -1;
 static char own_score[16];
 static uint64_t claimed;
+static bool counted; /* at the last look */
 
 void memory_open(void) {
   score = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
@@ -21,12 +22,21 @@ void memory_expose_children(bool on) {
   if (score >= 0 && pwrite(score, value, strlen(value), 0) < 0) score = -1;
 }
 
-uint64_t memory_unclaimed_kills(void) {
+/* -1 when there is no count. */
+static int64_t count_kills(void) {
   static const char key[] = "\noom_kill ";
   char text[256] = "";
-  if (events < 0 || pread(events, text, sizeof text - 1, 0) < 0) return 0;
+  if (events < 0 || pread(events, text, sizeof text - 1, 0) < 0) return -1;
   const char *line = strstr(text, key);
-  return line ? strtoull(line + sizeof key - 1, NULL, 10) - claimed : 0;
+  return line ? strtoll(line + sizeof key - 1, NULL, 10) : -1;
+}
+
+bool memory_counts_kills(void) { return counted; }
+
+uint64_t memory_unclaimed_kills(void) {
+  int64_t kills = count_kills();
+  counted = kills >= 0;
+  return counted ? (uint64_t)kills - claimed : 0;
 }
 
 void memory_claim_kill(void) { claimed++; }

@@ -87,6 +87,7 @@ static void end(struct process *process) {
     bool killed = process->status == SIGKILL || process->status == (128 + SIGKILL) << 8;
     if (killed && process->phase == RUNNING) memory_claim_kill();
   }
+  if (!memory_counts_kills()) process->ending |= ENDED_OOM_UNKNOWN;
   /* Background jobs pass to the guest and live on. */
   if (process->keeper) kill(process->keeper, SIGKILL);
   process->keeper = 0;

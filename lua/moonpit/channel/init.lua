@@ -15,7 +15,7 @@ local tables = require "moonpit.base.tables"
 ---@field cwd string
 ---@field env string[] each NAME=value
 ---@field timeout number
----@field deadline number for the channel itself to answer
+---@field deadline number for the channel itself to answer; it may move while the command runs
 ---@field stdin (fun(key: any): string?)? gives "" for nothing yet, and then notifies `key`; nil at the end
 ---@field split boolean?
 ---@field head integer bytes wanted from the start of each output
@@ -26,7 +26,7 @@ local tables = require "moonpit.base.tables"
 ---@field exit_code integer
 ---@field signal integer?
 ---@field timed_out boolean
----@field oom_killed boolean
+---@field oom_killed boolean? nil where it cannot be observed
 ---@field duration number
 ---@field sizes integer[] of each output
 ---@field exec_errno integer? why the program could not start
@@ -39,7 +39,7 @@ local tables = require "moonpit.base.tables"
 ---@field private lifeline moonpit.Link? not yet in use
 ---@field private cause string why the plain channel is in use
 ---@field private open table<string, moonpit.Channel> by user
----@field private retired moonpit.Channel[] replaced, with calls still in flight
+---@field private retired table<moonpit.Channel, true> replaced, and kept alive only by their calls in flight
 ---@field private opening table<string, table>
 ---@field private closed boolean?
 local Channels = {}
@@ -54,7 +54,8 @@ local SETTLE = 1 -- seconds for the engine to notice that a container has ended
 ---@return moonpit.Channels
 function Channels.new(container, kind, patience, lifeline)
   local self = { container = container, kind = kind, patience = patience, lifeline = lifeline }
-  self.open, self.retired, self.opening, self.cause = {}, {}, {}, 'channel = "plain" was asked for'
+  self.open, self.opening, self.cause = {}, {}, 'channel = "plain" was asked for'
+  self.retired = setmetatable({}, { __mode = "k" })
   return setmetatable(self, Channels)
 end
 
@@ -115,7 +116,7 @@ function Channels:get(user)
   end
   local old = self.open[key]
   if old and old:is_usable() then return old end
-  if old and next(old.connection.streams) then table.insert(self.retired, old) end
+  if old then self.retired[old] = true end
 
   self.opening[key], self.open[key] = {}, nil
   local _ <close> = tables.guard(function()
@@ -144,8 +145,11 @@ end
 --- Closes every channel but the lifeline, whose end is the container's.
 function Channels:close()
   self.closed = true
-  for _, channel in pairs(tables.merge(self.open, self.retired)) do
+  for _, channel in pairs(self.open) do
     if not channel.is_lifeline then channel:close() end
+  end
+  for channel in pairs(self.retired) do
+    channel:close()
   end
 end
 

@@ -27,7 +27,7 @@ local text = require "moonpit.base.text"
 ---@field total_bytes integer
 ---@field timed_out boolean
 ---@field signal integer?
----@field oom_killed boolean
+---@field oom_killed boolean? nil where it cannot be observed
 ---@field duration number
 ---@field error moonpit.Error? when the sandbox failed, and not the command
 
@@ -45,6 +45,7 @@ local OPTIONS = {
 
 local SILENCE = 7 -- seconds past a deadline, of which the command's own grace is 2
 local MAX_TAIL = 8 << 20 -- the guest holds this much
+local MAX_LATE = 16 << 20 -- more than the pipes and buffers between a dead command and the host can hold
 local STDIN_PIECE = 128 << 10
 local ENOENT, E2BIG, ENOTDIR = 2, 7, 20
 local CANNOT_START = {
@@ -55,10 +56,26 @@ local CANNOT_START = {
   [13] = "permission denied",
 }
 
+--- A caller's function has no way to say that it has more, so after an empty piece it is soon asked again.
+---@param next_piece fun(): string?
+---@return fun(key: any): string?
+local function polling_reader(next_piece)
+  return function(key)
+    local piece = next_piece()
+    if piece ~= nil then check.value(piece, check.string, "a piece of stdin") end
+    if piece ~= "" then return piece end
+    loop.sleep(0.001)
+    loop.soon(function()
+      loop.notify(key)
+    end)
+    return piece
+  end
+end
+
 ---@param stdin string|(fun(): string?)|nil
 ---@return (fun(key: any): string?)?
 local function input_reader(stdin)
-  if type(stdin) ~= "string" then return stdin end
+  if type(stdin) ~= "string" then return stdin and polling_reader(stdin) end
   local offset = 0
   return function()
     offset = offset + STDIN_PIECE
@@ -66,19 +83,39 @@ local function input_reader(stdin)
   end
 end
 
+--- Starts the command's clock. Time spent on output is not the engine's silence, so it moves the deadline; output
+--- that never ends is bounded by its size instead.
+---@param command moonpit.Command
+---@param on_output fun(bytes: string, is_stderr: boolean)
+---@return fun(bytes: string, is_stderr: boolean)
+local function on_the_clock(command, on_output)
+  local due, allowance = loop.now() + command.timeout + SILENCE, MAX_LATE + 2 * command.tail
+  command.deadline = due
+  return function(bytes, is_stderr)
+    local began = loop.now()
+    if began > due then allowance = allowance - #bytes end
+    if allowance < 0 then errors.raise("TimeoutError", "the output went on long after the deadline") end
+    on_output(bytes, is_stderr)
+    command.deadline = command.deadline + loop.now() - began
+  end
+end
+
 --- A command may have deleted the working directory, and the sandbox must stay usable.
 ---@param context moonpit.Context
 ---@param channel moonpit.Channel
 ---@param command moonpit.Command
+---@param stdin string|(fun(): string?)|nil
 ---@param on_output fun(bytes: string, is_stderr: boolean)
----@param restart fun() puts stdin back to its start
 ---@return moonpit.Ending
-local function run(context, channel, command, on_output, restart)
-  command.deadline = loop.deadline(command.timeout + SILENCE)
-  local ending = channel:run(command, on_output)
-  if ending.cwd_errno == ENOENT and command.cwd == context.working_dir and channel.kind == "guest" then
-    channel:mkdir(command.cwd, tonumber("755", 8))
-    if restart() then ending = channel:run(command, on_output) end
+local function run(context, channel, command, stdin, on_output)
+  local function attempt()
+    command.stdin = input_reader(stdin)
+    return channel:run(command, on_the_clock(command, on_output))
+  end
+  local ending = attempt()
+  if ending.cwd_errno == ENOENT and command.cwd == context.working_dir then
+    channel:restore_folder(command.cwd)
+    if type(stdin) ~= "function" then ending = attempt() end -- a function cannot start over
   end
   if ending.cwd_errno then error(file_error.from_errno(ending.cwd_errno, command.cwd)) end
   return ending
@@ -135,14 +172,11 @@ return function(context, given, options)
   local command, channel
   local ending, err = errors.attempt(function()
     command, channel = commands.prepare(context, given, options)
-    command.split, command.stdin = options.split, input_reader(options.stdin)
+    command.split = options.split
     command.head, command.tail = options.on_output and math.maxinteger or head, tail
-    return run(context, channel, command, function(bytes, is_stderr)
+    return run(context, channel, command, options.stdin, function(bytes, is_stderr)
       outputs[is_stderr and options.split and 2 or 1]:add(bytes)
       if options.on_output then options.on_output(bytes, is_stderr and "stderr" or "stdout") end
-    end, function()
-      command.stdin = input_reader(options.stdin)
-      return type(options.stdin) ~= "function"
     end)
   end)
 
@@ -151,7 +185,7 @@ return function(context, given, options)
   local stderr, stderr_cut, stderr_size = outputs[2]:finish(options.split and sizes[2] or 0)
   local result = options.split and { stdout = stdout, stderr = stderr } or { output = stdout }
   result.truncated, result.total_bytes = stdout_cut or stderr_cut, stdout_size + stderr_size
-  result.timed_out, result.oom_killed, result.duration = false, false, loop.now() - began
+  result.timed_out, result.duration = false, loop.now() - began
   if ending then
     record_ending(result, command, ending)
     return result

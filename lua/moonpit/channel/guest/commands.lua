@@ -10,6 +10,7 @@ local OPERATION, FRAME, OUTCOME, ENDING = protocol.operation, protocol.frame, pr
 local commands = {}
 
 local EAGAIN, LONGEST_TIMEOUT = 11, 1e9
+local HIGHEST_SIGNAL, LARGEST_COUNT = 64, 1 << 53
 
 ---@param command moonpit.Command
 ---@return string
@@ -23,9 +24,44 @@ local function describe(command)
     .. fields.texts(command.env)
 end
 
-local function table_is_full()
-  local message = "no process can start: the sandbox is at its pids limit; call kill_all, or raise pids_limit"
-  errors.raise("SandboxError", message, { code = "too_many_processes", retryable = true })
+---@param errno integer
+local function cannot_start(errno)
+  if errno == EAGAIN then
+    local message = "no process can start: the sandbox is at its pids limit; call kill_all, or raise pids_limit"
+    errors.raise("SandboxError", message, { code = "too_many_processes", retryable = true })
+  end
+  local message = "no process can start (errno %d): the sandbox is short of descriptors or memory; call kill_all"
+  errors.raise("SandboxError", message:format(errno), { code = "out_of_resources", retryable = true })
+end
+
+--- Reads the result of a run.
+---@param stream moonpit.Stream
+---@param deadline number
+---@return moonpit.Ending
+---@return boolean unkept whether its keeper was killed
+local function read_ending(stream, deadline)
+  local status = stream:status(deadline)
+  if status >= protocol.status.NOT_A_FILE then stream:reject("a status that no command has") end
+  if status ~= 0 then cannot_start(status) end
+  local outcome, errno, code, signal, flags, microseconds, stdout_size, stderr_size =
+    stream:fields("<BI4BBBi8i8i8", "", deadline)
+  local counts_fit = math.ult(microseconds | stdout_size | stderr_size, LARGEST_COUNT)
+  if outcome > OUTCOME.CANNOT_FORK or signal > HIGHEST_SIGNAL or not counts_fit then
+    stream:reject("an impossible ending")
+  end
+  if outcome == OUTCOME.CANNOT_FORK then cannot_start(errno) end
+  ---@type moonpit.Ending
+  local ending = {
+    exit_code = signal > 0 and 128 + signal or code,
+    signal = signal > 0 and signal or nil,
+    timed_out = flags & ENDING.TIMEOUT ~= 0,
+    duration = microseconds / 1e6,
+    sizes = { stdout_size, stderr_size },
+    exec_errno = outcome == OUTCOME.CANNOT_EXECUTE and errno or nil,
+    cwd_errno = outcome == OUTCOME.CANNOT_ENTER and errno or nil,
+  }
+  if flags & ENDING.OOM_UNKNOWN == 0 then ending.oom_killed = flags & ENDING.OOM ~= 0 end
+  return ending, flags & ENDING.UNKEPT ~= 0
 end
 
 --- Returns the function that sends as much input as there is room for.
@@ -66,22 +102,15 @@ function commands:run(command, on_output)
     end
   end
 
-  if stream:status(command.deadline) == EAGAIN then table_is_full() end
-  local outcome, errno, code, signal, flags, microseconds, stdout_size, stderr_size =
-    stream:fields("<BI4BBBi8i8i8", command.argv[1], command.deadline)
-  if outcome == OUTCOME.CANNOT_FORK then table_is_full() end
+  local ending, unkept = read_ending(stream, command.deadline)
   -- What killed the keeper has likely killed the exec that holds this stream open.
-  if flags & ENDING.UNKEPT ~= 0 and not self.is_lifeline then self.connection.retiring = true end
-  return {
-    exit_code = signal > 0 and 128 + signal or code,
-    signal = signal > 0 and signal or nil,
-    timed_out = flags & ENDING.TIMEOUT ~= 0,
-    oom_killed = flags & ENDING.OOM ~= 0,
-    duration = microseconds / 1e6,
-    sizes = { stdout_size, stderr_size },
-    exec_errno = outcome == OUTCOME.CANNOT_EXECUTE and errno or nil,
-    cwd_errno = outcome == OUTCOME.CANNOT_ENTER and errno or nil,
-  }
+  if unkept and not self.is_lifeline then self.connection.retiring = true end
+  return ending
+end
+
+---@param path string a working directory that a command has deleted
+function commands:restore_folder(path)
+  self:mkdir(path, tonumber("755", 8))
 end
 
 ---@return integer killed

@@ -179,7 +179,7 @@ end
 ---@param stream moonpit.Stream
 function Connection:forget(stream)
   self.streams[stream.id] = nil
-  if self.retiring and not next(self.streams) then self:close() end
+  if self.retiring and not next(self.streams) then self:fail("a command killed its keeper") end
 end
 
 return Connection

@@ -41,7 +41,7 @@ return {
 
   run = { STDIN = 1, SPLIT = 2, SCRIPT = 4 },
   outcome = { RAN = 0, CANNOT_EXECUTE = 1, CANNOT_ENTER = 2, CANNOT_FORK = 3 },
-  ending = { TIMEOUT = 1, OOM = 2, UNKEPT = 4 },
+  ending = { TIMEOUT = 1, OOM = 2, UNKEPT = 4, OOM_UNKNOWN = 8 },
   write = { EXCLUSIVE = 1, MODE = 2, TIME = 4, IF_UNCHANGED = 8, DIRECT = 16, FORCE = 32 },
   walk = { RECURSIVE = 1, CONTENTS = 2 },
   search = { REGEX = 1, IGNORE_CASE = 2 },

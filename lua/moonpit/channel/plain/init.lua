@@ -54,6 +54,14 @@ function Plain:unsupported(what)
   errors.raise("UnsupportedError", message:format(what, self.cause))
 end
 
+--- Raises if these words of the engine's mean that the user does not exist.
+---@param words string
+function Plain:require_user(words)
+  if not (self.user and words:find("unable to find [ug]")) then return end
+  local message = 'the container has no user "%s"; give one that it has, or numbers such as "1000:1000"'
+  errors.raise("SandboxError", message:format(self.user), { code = "unknown_user" })
+end
+
 --- An engine's refusal may only mean that the container has gone.
 ---@param action function
 ---@param ... any
@@ -61,6 +69,7 @@ end
 function Plain:ask(action, ...)
   local results = table.pack(errors.attempt(action, self.container.client.backend, ...))
   if not errors.is(results[2]) then return table.unpack(results, 1, results.n) end
+  self:require_user(results[2].reason or "")
   if results[2].status then self.container:require_running(SETTLE) end
   error(results[2])
 end
@@ -68,8 +77,8 @@ end
 ---@param link moonpit.Link
 ---@param read (fun(key: any): string?)?
 ---@param on_output fun(bytes: string, is_stderr: boolean)
----@param deadline number
-local function pump(link, read, on_output, deadline)
+---@param limit { deadline: number }
+local function pump(link, read, on_output, limit)
   local pieces, unread, ended, problem = Queue.new(), 0, false, nil
   link:listen {
     on_output = function(bytes, is_stderr)
@@ -96,7 +105,7 @@ local function pump(link, read, on_output, deadline)
       if unread == 0 then link:resume() end
       on_output(piece[1], piece[2])
       loop.pause()
-    elseif not ended and (not chunk or chunk == "") and not loop.wait(link, deadline) then
+    elseif not ended and (not chunk or chunk == "") and not loop.wait(link, limit.deadline) then
       errors.raise("TimeoutError", "the engine did not report the command's end", { retryable = true })
     end
   end
@@ -108,14 +117,14 @@ end
 ---@param options moonpit.ExecOptions
 ---@param read (fun(key: any): string?)?
 ---@param on_output fun(bytes: string, is_stderr: boolean)
----@param deadline number
+---@param limit { deadline: number } read afresh at each wait
 ---@return integer exit_code
-function Plain:exec(options, read, on_output, deadline)
+function Plain:exec(options, read, on_output, limit)
   local backend = self.container.client.backend
   local link <close>, exec_id =
     self:ask(backend.exec, self.container.id, tables.merge(options, { user = self.user, stdin = read ~= nil }))
-  pump(link, read, on_output, deadline)
-  return self:ask(backend.exit_code, exec_id, deadline)
+  pump(link, read, on_output, limit)
+  return self:ask(backend.exit_code, exec_id, limit.deadline)
 end
 
 --- Runs a short script of moonpit's own.
@@ -127,7 +136,8 @@ function Plain:probe(script, ...)
   local output = ""
   local code = self:exec({ argv = { "sh", "-c", script, "sh", ... } }, nil, function(bytes)
     output = (output .. bytes):sub(1, 1000)
-  end, loop.deadline(PROBE_PATIENCE))
+  end, { deadline = loop.deadline(PROBE_PATIENCE) })
+  if code ~= 0 then self:require_user(output) end
   return code, text.printable(text.trim(output))
 end
 
@@ -168,7 +178,7 @@ function Plain:run(command, on_output)
     command.split and "" or " 2>&1"
   )
   local argv = tables.append({ "sh", "-c", script, "sh", command.cwd, text.decimal(command.timeout) }, command.argv)
-  if not utf8.len(table.concat(argv) .. table.concat(command.env)) then
+  if not utf8.len(table.concat(argv, " ") .. " " .. table.concat(command.env, " ")) then
     self:unsupported("a command that is not UTF-8")
   end
   local sizes, began = { 0, 0 }, loop.now()
@@ -176,15 +186,20 @@ function Plain:run(command, on_output)
     local index = is_stderr and 2 or 1
     sizes[index] = sizes[index] + #bytes
     on_output(bytes, is_stderr)
-  end, command.deadline)
+  end, command)
 
-  local ending = { exit_code = code, duration = loop.now() - began, sizes = sizes, oom_killed = false }
+  local ending = { exit_code = code, duration = loop.now() - began, sizes = sizes }
   ending.timed_out = DEADLINE_CODES[code] and ending.duration >= command.timeout or false
   if code == 137 and not ending.timed_out then self.container:require_running(SETTLE) end
   if code == 125 and sizes[1] + sizes[2] == 0 and self:probe('cd "$1"', command.cwd) ~= 0 then
     ending.cwd_errno = ENOENT
   end
   return ending
+end
+
+---@param path string a working directory that a command has deleted
+function Plain:restore_folder(path)
+  self:probe('mkdir -p "$1"', path)
 end
 
 ---@return boolean
