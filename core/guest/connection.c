@@ -115,6 +115,12 @@ void job_credit(struct job *job, size_t size) {
   job->owed = 0;
 }
 
+static void free_job(struct job *job) {
+  if (job->operation->release) job->operation->release(job);
+  free(job->request);
+  free(job);
+}
+
 static void release_job(struct job *job) {
   struct connection *connection = job->connection;
   struct job **link = &connection->jobs;
@@ -122,9 +128,7 @@ static void release_job(struct job *job) {
     link = &(*link)->next;
   *link = job->next;
   connection->job_count--;
-  if (job->operation->release) job->operation->release(job);
-  free(job->request);
-  free(job);
+  free_job(job);
 }
 
 /* Acts on what an operation's function returned. The job may be gone afterwards. */
@@ -236,8 +240,10 @@ static void advance_jobs(struct connection *connection) {
 }
 
 static void close_connection(struct connection *connection) {
-  while (connection->jobs)
-    release_job(connection->jobs);
+  for (struct job *job = connection->jobs, *next; job; job = next) {
+    next = job->next;
+    free_job(job);
+  }
   close_fd(&connection->in);
   close_fd(&connection->out);
   close_fd(&connection->link);

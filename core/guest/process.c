@@ -90,7 +90,6 @@ static void end(struct process *process) {
   if (!memory_counts_kills()) process->ending |= ENDED_OOM_UNKNOWN;
   /* Background jobs pass to the guest and live on. */
   if (process->keeper) kill(process->keeper, SIGKILL);
-  process->keeper = 0;
   close_fd(&process->reports);
 }
 
@@ -130,7 +129,10 @@ static void supervise(struct process *process) {
 
 static void child_changed(pid_t pid, int status) {
   for (struct process *process = processes; process; process = process->next) {
-    if (process->ended) continue;
+    if (process->ended) {
+      if (pid == process->keeper && !WIFSTOPPED(status)) process->keeper = 0;
+      continue;
+    }
     if (process->reports >= 0 && (pid == process->keeper || !process->pid)) read_reports(process);
     if (pid == process->keeper && WIFSTOPPED(status)) {
       kill(pid, SIGCONT);
@@ -153,7 +155,7 @@ bool processes_supervise(void) {
   for (struct process **link = &processes; *link;) {
     struct process *process = *link;
     if (!process->ended) supervise(process);
-    if (process->ended && process->released) {
+    if (process->ended && process->released && !process->keeper) { /* a dying keeper is still known as one */
       *link = process->next;
       free(process);
     } else {

@@ -71,7 +71,7 @@ function Channels:reach_guest(user)
     end)
   end
   local lifeline = not user and backend:runs_guest(container.state) and self.lifeline
-  local connection, problem
+  local connection, problem ---@type moonpit.Connection?, any
   if lifeline then
     self.lifeline = nil
     connection, problem = greet(lifeline)
@@ -79,9 +79,9 @@ function Channels:reach_guest(user)
     container:require_running()
     connection, problem = errors.attempt(backend.reach_guest, backend, container.state, user, greet)
   end
-  if connection then return Guest.new(connection, self.patience, lifeline and true) end
-  if not errors.is(problem) or problem.status then container:require_running(SETTLE) end
-  if errors.is(problem) then error(problem) end
+  if connection then return Guest.new(connection, self.patience, lifeline and true), nil end
+  if type(problem) == "string" or problem.status then container:require_running(SETTLE) end
+  if type(problem) ~= "string" then error(problem) end
   return nil, problem
 end
 

@@ -144,7 +144,8 @@ local function record_ending(result, command, ending)
   result.exit_code = (errno == ENOENT or errno == ENOTDIR) and 127 or 126
   local hint = errno == ENOENT and command.argv[1] == "sh" and "; the image has no shell, so give the command as a list"
     or ""
-  append(result, ("%s: %s%s\n"):format(text.printable(command.argv[1]), CANNOT_START[errno] or "errno " .. errno, hint))
+  local reason = CANNOT_START[errno] or ("errno " .. errno)
+  append(result, ("%s: %s%s\n"):format(text.printable(command.argv[1]), reason, hint))
 end
 
 ---@param result moonpit.Result
@@ -165,7 +166,7 @@ return function(context, given, options)
   options = check.options(options, OPTIONS, "execute option")
   local cap = options.max_output_size
   if cap == nil then cap = context.max_output_size end
-  local head = math.tointeger(cap or math.maxinteger)
+  local head = math.floor(cap or math.maxinteger)
   local tail = cap and options.keep == "ends" and math.min(head // 2, MAX_TAIL) or 0
   local outputs, began = { Output.new(head, tail), Output.new(head, tail) }, loop.now()
 
@@ -191,8 +192,8 @@ return function(context, given, options)
     return result
   end
   if channel and err:is("TimeoutError") then
-    local message =
-      "the engine was still silent %d s after the deadline, so the command may or may not be running; check the engine, or delete the container"
+    local message = "the engine was still silent %d s after the deadline, so the command may or may not be running; "
+      .. "check the engine, or delete the container"
     err = errors.TimeoutError(message:format(SILENCE), { cause = err })
   end
   record_failure(result, context.client:report(err, "execute"))

@@ -4,6 +4,7 @@ local errors = require "moonpit.errors"
 local framing = require "moonpit.base.framing"
 local loop = require "moonpit.loop"
 local protocol = require "moonpit.channel.guest.protocol"
+local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
 
 local FRAME, HEADER, HEADER_SIZE, MAX_PAYLOAD =
@@ -72,10 +73,10 @@ function Connection:raise()
 end
 
 --- Returns the function to feed with what follows the greeting.
----@private
+---@package
 ---@return fun(bytes: string)
 function Connection:frame_reader()
-  local kind, stream, pieces, uncredited = 0, nil, nil, 0 ---@type integer, moonpit.Stream?, string[]?, integer
+  local kind, stream, pieces, uncredited = 0, nil, {}, 0 ---@type integer, moonpit.Stream?, string[], integer
 
   local function on_header(header)
     local length, id
@@ -83,6 +84,7 @@ function Connection:frame_reader()
     if length > MAX_PAYLOAD then self:reject("an oversized frame") end
     if not FROM_GUEST[kind] then self:reject("a frame of an unknown type") end
     if id == 0 or id > self.highest_id then self:reject("a frame for a stream that was never opened") end
+    if self.failure then return math.maxinteger end -- nothing more is a frame
     stream = self.streams[id] -- if closed, the frame crossed its cancellation
     if kind ~= FRAME.CREDIT and kind ~= FRAME.RESULT then uncredited = uncredited + HEADER_SIZE + length end
     if uncredited >= protocol.CONNECTION_WINDOW // 4 then
@@ -95,13 +97,10 @@ function Connection:frame_reader()
   local function on_piece(piece, last)
     if self.failure or not stream then return end
     if kind == FRAME.DATA or kind == FRAME.STDERR then return stream:accept(kind, piece, last) end
-    if not last or pieces then
-      pieces = pieces or {}
-      pieces[#pieces + 1] = piece
-      if not last then return end
-      piece, pieces = table.concat(pieces), nil
-    end
-    stream:accept(kind, piece, true)
+    pieces[#pieces + 1] = piece
+    if not last then return end
+    stream:accept(kind, #pieces == 1 and piece or table.concat(pieces), true)
+    pieces = {}
   end
 
   return framing.splitter(HEADER_SIZE, on_header, on_piece)
@@ -139,11 +138,9 @@ function Connection.open(link, explain)
   }
 
   local deadline = loop.deadline(GREETING_PATIENCE)
-  local _ <close> = setmetatable({}, {
-    __close = function(_, err)
-      if err or not feed then link:close() end
-    end,
-  })
+  local _ <close> = tables.guard(function(err)
+    if err or not feed then link:close() end
+  end)
   while not (feed or self.failure) do
     if not loop.wait(self, deadline) then
       local message = "the guest did not greet within %d s; check that the engine is not frozen or overloaded"

@@ -19,7 +19,9 @@ Plain.__index = Plain
 local MAX_UNREAD = 512 << 10
 local PROBE_PATIENCE = 30
 local SETTLE = 1
-local ENOENT = 2
+local SHORTEST_TIMEOUT, LONGEST_TIMEOUT = 0.001, 1e9 -- BusyBox reads no exponent
+-- Exits with the errno of entering a folder.
+local FOLDER_ERRNO = 'cd "$1" && exit; [ -d "$1" ] && exit 13; [ -e "$1" ] && exit 20; exit 2'
 local DEADLINE_CODES = { [124] = true, [137] = true, [143] = true } -- from GNU's timeout, or a signal from BusyBox's
 
 for _, name in ipairs {
@@ -148,7 +150,7 @@ function Plain:verify_timeout()
   if self.has_timeout then return end
   self.container:require_running()
   local message =
-    "without the guest, commands need sh and a timeout program that takes -k (%s); add coreutils or BusyBox to the image"
+    "without the guest, commands need sh and a timeout that takes -k (%s); add coreutils or BusyBox to the image"
   errors.raise("MissingTimeoutError", message:format(output))
 end
 
@@ -161,8 +163,9 @@ function Plain:owner()
   if not uid then
     uid, gid = select(2, self:probe("echo $(id -u):$(id -g)")):match("^(%d+):(%d+)$")
   end
-  if not uid then self:unsupported("finding the numbers of a user in an image without id") end
-  self.known_owner = { uid = math.tointeger(uid), gid = math.tointeger(gid) }
+  uid, gid = math.tointeger(uid), math.tointeger(gid)
+  if not (uid and gid) then self:unsupported("finding the numbers of a user in an image without id") end
+  self.known_owner = { uid = assert(uid), gid = assert(gid) }
   return self.known_owner
 end
 
@@ -177,7 +180,8 @@ function Plain:run(command, on_output)
   local script = ('cd "$1" 2>/dev/null || exit 125; shift; exec timeout -k 2 "$@"%s'):format(
     command.split and "" or " 2>&1"
   )
-  local argv = tables.append({ "sh", "-c", script, "sh", command.cwd, text.decimal(command.timeout) }, command.argv)
+  local seconds = math.min(math.max(command.timeout, SHORTEST_TIMEOUT), LONGEST_TIMEOUT)
+  local argv = tables.append({ "sh", "-c", script, "sh", command.cwd, text.decimal(seconds) }, command.argv)
   if not utf8.len(table.concat(argv, " ") .. " " .. table.concat(command.env, " ")) then
     self:unsupported("a command that is not UTF-8")
   end
@@ -191,8 +195,9 @@ function Plain:run(command, on_output)
   local ending = { exit_code = code, duration = loop.now() - began, sizes = sizes }
   ending.timed_out = DEADLINE_CODES[code] and ending.duration >= command.timeout or false
   if code == 137 and not ending.timed_out then self.container:require_running(SETTLE) end
-  if code == 125 and sizes[1] + sizes[2] == 0 and self:probe('cd "$1"', command.cwd) ~= 0 then
-    ending.cwd_errno = ENOENT
+  if code == 125 and sizes[1] + sizes[2] == 0 then
+    local errno = self:probe(FOLDER_ERRNO, command.cwd)
+    ending.cwd_errno = errno ~= 0 and errno or nil
   end
   return ending
 end
