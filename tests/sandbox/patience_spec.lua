@@ -1,0 +1,99 @@
+-- Checks that need a long wait. Each test overlaps several.
+local commands = require "tests.support.commands"
+local moonpit = require "moonpit"
+local support = require "tests.support"
+
+local output, fails = commands.output, commands.fails
+
+local function open(client, image, options)
+  return support.must(moonpit.managed(client, { image = image }, options))
+end
+
+local function shell(format, ...)
+  local said, code = support.shell(format:format(...))
+  assert.equal(0, code, said)
+  return said
+end
+
+describe("a long wait", function()
+  support.it("loses nothing while the host is away for a minute", function()
+    local client <close> = support.connect()
+    local box <close> = open(client, support.DEBIAN)
+    local fetch = "curl -sf --noproxy '*' http://localhost:8000/page"
+    output(box, "echo served >page; python3 -m http.server --bind 127.0.0.1 &")
+    support.eventually(function()
+      return box:execute(fetch).exit_code == 0
+    end)
+    local finished <close> = commands.start(box, "sleep 2; echo done", { timeout = 10 })
+    local flood <close> = commands.start(box, "sleep 2; head -c 20000000 /dev/zero", { max_output_size = false })
+    local overdue <close> = commands.start(box, "sleep 900", { timeout = 5 })
+    commands.await_sleepers(box, "900", 1)
+
+    shell("sleep 60")
+
+    local result = finished:wait()
+    assert.same({ 0, "done\n" }, { result.exit_code, result.output })
+    assert.equal(20000000, #flood:wait().output)
+    result = overdue:wait()
+    assert.same({ 124, true }, { result.exit_code, result.timed_out, result.error })
+    assert.is_true(result.duration < 30)
+    -- The server logs each request before it answers, and these lines are more than a pipe holds.
+    local query = "?" .. ("q"):rep(30000)
+    for _ = 1, 5 do
+      assert.equal("served\n", output(box, fetch .. query, { timeout = 20 }))
+    end
+  end)
+
+  support.it("tells a silent sandbox from a slow reader", function()
+    local client <close> = support.connect()
+    local readers = {}
+    for index, channel in ipairs(support.BOTH_CHANNELS) do
+      local rested
+      readers[index] = commands.start(open(client, support.BUSYBOX, { channel = channel }), "yes", {
+        timeout = 1,
+        on_output = function()
+          if not rested then moonpit.sleep(9) end
+          rested = true
+        end,
+      })
+    end
+
+    local box <close> = open(client, support.BUSYBOX)
+    support.must(box.container:pause())
+    local result = box:execute("sleep 900", { timeout = 0.1 })
+    assert.matches("may or may not be running", fails("TimeoutError", result).message)
+    assert.is_true(result.duration >= 7.1)
+    assert.is_false(result.timed_out)
+    support.must(box.container:unpause())
+    commands.await_sleepers(box, "900", 0)
+
+    for _, read in ipairs(support.must(moonpit.wait_all(readers))) do
+      assert.same({ 124, true }, { read.exit_code, read.timed_out, read.error })
+    end
+  end)
+
+  support.it("gives up on a frozen engine, and goes on when it thaws", function()
+    local scratch <close> = support.scratch()
+    local folder = scratch.path .. "/engine"
+    local _ <close> = require("moonpit.base.tables").guard(function()
+      support.shell("scripts/engine.sh stop " .. folder)
+    end)
+    local host = shell("scripts/engine.sh start %s", folder):match("unix://%S+")
+    shell("scripts/engine.sh enter %s scripts/images.sh busybox", folder)
+    local client <close> = support.connect { host = host }
+    client.backend.api.is_mock = true -- its containers go with it, so nothing can ask for them afterwards
+    local box <close> = open(client, support.BUSYBOX)
+    local plain <close> = support.must(moonpit.sandbox(box.container, { channel = "plain" }))
+    local running <close> = commands.start(plain, "sleep 900", { timeout = 3 })
+    commands.await_sleepers(box, "900", 1)
+    do
+      local _ <close> = require("moonpit.base.tables").guard(function()
+        shell("kill -CONT $(cat %s/pid)", folder)
+      end)
+      shell("kill -STOP $(cat %s/pid)", folder)
+      fails("TimeoutError", box:execute("true", { timeout = 0.1 }))
+      fails("TimeoutError", running:wait())
+    end
+    assert.equal("thawed\n", output(box, "echo thawed"))
+  end)
+end)
