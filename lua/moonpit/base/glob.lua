@@ -1,7 +1,7 @@
 -- Glob patterns in the form that matchers take: no braces, and a leading slash when a whole path is meant.
-local core = require "moonpit.core"
 local errors = require "moonpit.errors"
 local text = require "moonpit.base.text"
+local wildcard = require "moonpit.base.wildcard"
 
 local glob = {}
 
@@ -90,7 +90,7 @@ local function matches_path(pattern, path)
     for place, segment in ipairs(segments) do
       if places[place] and segment == "**" then
         places[place + 1], reached[place], reached[place + 1] = true, true, true
-      elseif places[place] and core.fnmatch(segment, name) then
+      elseif places[place] and wildcard.matches(segment, name) then
         reached[place + 1] = true
       end
     end
@@ -107,7 +107,7 @@ function glob.matches(patterns, path)
   for _, pattern in ipairs(patterns) do
     local anchored = pattern:sub(1, 1) == "/"
     if anchored and matches_path(pattern, path) then return true end
-    if not anchored and core.fnmatch(pattern, path:match("^.*/(.*)$") or path) then return true end
+    if not anchored and wildcard.matches(pattern, path:match("^.*/(.*)$") or path) then return true end
   end
   return false
 end
