@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -17,7 +18,7 @@ enum { REMEMBERED_EDITS = 64 };
 struct write {
   struct job job;
   int fd;
-  enum { NOT_OPEN, NEW_FILE, STAGED, IN_PLACE } method;
+  enum { NOT_OPEN, NEW_FILE, STAGED, IN_PLACE, HELD } method;
   uint64_t flags, size, written, expected_hash, hash;
   mode_t mode;
   struct timespec time;
@@ -96,11 +97,18 @@ static void discard(struct write *file) {
 }
 
 static bool stage_like(struct write *file, const struct stat *old) {
-  struct stat new;
-  if (create_stage(file) || fstat(file->fd, &new) < 0) return false;
-  bool same_owner = new.st_uid == old->st_uid &&new.st_gid == old->st_gid;
+  struct stat made;
+  if (create_stage(file) || fstat(file->fd, &made) < 0) return false;
+  bool same_owner = made.st_uid == old->st_uid && made.st_gid == old->st_gid;
   if (!same_owner && fchown(file->fd, old->st_uid, old->st_gid) < 0) return false;
-  return (new.st_mode & 07777) == file->mode || fchmod(file->fd, file->mode) == 0;
+  return (made.st_mode & 07777) == file->mode || fchmod(file->fd, file->mode) == 0;
+}
+
+/* An edit in place is gathered first and then written in one go, so that two of them cannot mix. */
+static bool hold_in_memory(struct write *file) {
+  file->fd = memfd_create("edit", MFD_CLOEXEC);
+  if (file->fd >= 0) file->method = HELD;
+  return file->fd >= 0;
 }
 
 static int open_existing(struct write *file, const struct stat *old) {
@@ -112,7 +120,7 @@ static int open_existing(struct write *file, const struct stat *old) {
   bool ours = old->st_uid == geteuid();
   if (ours && old->st_nlink == 1 && !has_attributes(file->target) && stage_like(file, old)) return 0;
   discard(file);
-  return open_in_place(file);
+  return (file->flags & WRITE_IF_UNCHANGED) && hold_in_memory(file) ? 0 : open_in_place(file);
 }
 
 static int write_start(struct job *job, struct reader *arguments) {
@@ -161,16 +169,15 @@ static int finish_content(struct write *file) {
   return status;
 }
 
-/* A file that is a mount point cannot be renamed over, and only trying tells. */
-static int copy_stage_in_place(struct write *file) {
-  int stage = open(file->stage, O_RDONLY | O_CLOEXEC);
-  if (stage < 0) return errno;
+/* Closes `content`, which is -1 with errno if it could not be opened. */
+static int copy_in_place(struct write *file, int content) {
+  if (content < 0) return errno;
   discard(file);
-  int status = open_in_place(file);
+  int status = lseek(content, 0, SEEK_SET) < 0 ? errno : open_in_place(file);
   const char *bytes;
-  for (ssize_t size; !status && (size = drain_read(stage, SIZE_MAX, &bytes));)
+  for (ssize_t size; !status && (size = drain_read(content, SIZE_MAX, &bytes));)
     status = size < 0 ? errno : write_all(file->fd, bytes, (size_t)size);
-  close(stage);
+  close(content);
   return status ? status : finish_content(file);
 }
 
@@ -180,12 +187,13 @@ static int commit_stage(struct write *file) {
   struct stat taken;
   if ((file->flags & WRITE_EXCLUSIVE) && lstat(file->target, &taken) == 0) return EEXIST;
   if (rename(file->stage, file->target) == 0) return 0;
-  return errno == EBUSY ? copy_stage_in_place(file) : errno;
+  /* A file that is a mount point cannot be renamed over, and only trying tells. */
+  return errno == EBUSY ? copy_in_place(file, open(file->stage, O_RDONLY | O_CLOEXEC)) : errno;
 }
 
 static int write_end(struct job *job) {
   struct write *file = (struct write *)job;
-  int status = finish_content(file);
+  int status = file->method == HELD ? copy_in_place(file, fcntl(file->fd, F_DUPFD_CLOEXEC, 0)) : finish_content(file);
   if (!status && file->method == STAGED) status = commit_stage(file);
   if (status) return status;
   if (file->flags & WRITE_IF_UNCHANGED) edit_hashes[edit_count++ % REMEMBERED_EDITS] = file->hash;
