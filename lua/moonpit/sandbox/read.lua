@@ -20,7 +20,8 @@ local text = require "moonpit.base.text"
 ---@field next_column integer? where the rest of `end_line` starts, if it was too long for a page
 ---@field truncated boolean there is more
 
-local OPTIONS = { offset = check.integer(0), limit = check.integer(1), column = check.integer(0), user = check.user }
+local PLACE = check.integer(0, 1 << 53)
+local OPTIONS = { offset = PLACE, limit = check.integer(1), column = PLACE, user = check.user }
 local PAGE_LINES, PAGE_BYTES = 2000, 500 << 10
 
 ---@param content string

@@ -112,7 +112,9 @@ return function(bytes, old, new, all, path)
   if utf16 then body = encoding.from_utf16(body, utf16) end
   if body:sub(1, SNIFFED):find("\0", 1, true) then error(file_error.new("not_text", path)) end
 
-  local flat, wanted = with_lf(body), with_lf(name == "8-bit" and encoding.to_8bit(old) or old)
+  -- Old text that Windows-1252 lacks can only be found in a file that is damaged UTF-8 after all.
+  local old_in_8bit = name == "8-bit" and encoding.to_8bit(old)
+  local flat, wanted = with_lf(body), with_lf(old_in_8bit or old)
   local starts = find_all(flat, wanted, path)
   if #starts == 0 then
     local advice = "does not have the text %s; read the file, and copy the text exactly"
@@ -123,7 +125,7 @@ return function(bytes, old, new, all, path)
     error(file_error.new("too_large", path, "would grow by over 256 MiB; use sed"))
   end
 
-  local spelled = name ~= "8-bit" and new or encoding.to_8bit(new)
+  local spelled = not old_in_8bit and new or encoding.to_8bit(new)
   local changed = spelled and splice(body, starts, #wanted, spelled)
   if changed and utf16 then changed = encoding.to_utf16(changed, utf16) end
   if not changed then

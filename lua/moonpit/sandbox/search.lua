@@ -17,13 +17,15 @@ local search = {}
 ---@field max_count integer?
 ---@field user string|integer|nil
 
+---@alias moonpit.NearbyLine { line: integer, text: string, cut: true? }
+
 ---@class moonpit.Match
 ---@field path string
 ---@field line integer
 ---@field text string
 ---@field cut true? the line was long, and this is the part around the hit
----@field before { line: integer, text: string }[]? with `context`
----@field after { line: integer, text: string }[]?
+---@field before moonpit.NearbyLine[]? with `context`
+---@field after moonpit.NearbyLine[]?
 
 local DEFAULT_LIMIT, MAX_LIMIT = 10000, 1000000
 local MAX_PATTERN, MAX_CONTEXT, MAX_REPEATS = 8192, 50, 4096
@@ -74,6 +76,17 @@ local function expanded_size(pattern)
   return math.max(table.unpack(sizes))
 end
 
+--- The guest knows no cases in 8-bit text beyond ASCII's, so each other Latin-1 letter is given in both.
+---@param expression string with no brackets of its own
+---@return string
+local function in_both_cases(expression)
+  return (
+    expression:gsub("[\xC0-\xD6\xD8-\xDE\xE0-\xF6\xF8-\xFE]", function(letter)
+      return "[" .. letter .. string.char(letter:byte() ~ 0x20) .. "]"
+    end)
+  )
+end
+
 ---@param pattern string
 ---@param options moonpit.GrepOptions
 ---@return moonpit.Needle
@@ -97,7 +110,8 @@ local function needle_for(pattern, options)
     needle.text, needle.regex = pattern:gsub("[][\\.*+?(){}|^$]", "\\%0"), true
   end
   local legacy = encoding.to_8bit(needle.text)
-  needle.legacy = legacy ~= needle.text and legacy or nil
+  if not legacy or legacy == needle.text then return needle end
+  needle.legacy = options.ignore_case and not options.regex and in_both_cases(legacy) or legacy
   return needle
 end
 
@@ -108,7 +122,7 @@ end
 local function context_filer(matches, context)
   local recent = {}
   return function(found, match)
-    local line = { line = found.line, text = found.text }
+    local line = { line = found.line, text = found.text, cut = found.cut or nil }
     if recent.path ~= found.path then recent = { path = found.path, first = #matches + 1 } end
     for index = #matches, math.max(recent.first, #matches - context + 1), -1 do
       local after = assert(matches[index].after)

@@ -1,0 +1,118 @@
+local files = require "tests.support.files"
+local moonpit = require "moonpit"
+local support = require "tests.support"
+
+local fails, must = support.fails, support.must
+
+local function utf16(format, mark)
+  return function(text)
+    return mark
+      .. text:gsub(utf8.charpattern, function(character)
+        return format:pack(utf8.codepoint(character))
+      end)
+  end
+end
+
+local function replacing(pattern, replacement)
+  return function(text)
+    return (text:gsub(pattern, replacement))
+  end
+end
+
+local SAVED_AS = {
+  crlf = replacing("\n", "\r\n"),
+  cr = replacing("\n", "\r"),
+  bom = replacing("^", "\xEF\xBB\xBF"),
+  ["utf-16le"] = utf16("<I2", "\xFF\xFE"),
+  ["utf-16be"] = utf16(">I2", "\xFE\xFF"),
+  ["8-bit"] = replacing("é", "\xE9"),
+}
+
+describe("edit", function()
+  support.in_sandbox("agrees with read and grep on text as people save it", {}, function(box)
+    for name, save in pairs(SAVED_AS) do
+      must(box:write("f", save("one\ncafé two\nthree")))
+      local page = must(box:read("f"))
+      assert.equal(name == "8-bit" and "one\ncaf\xE9 two\nthree" or "one\ncafé two\nthree", page.content)
+      assert.equal(name:find("-", 1, true) and name or "utf-8", page.encoding)
+      for pattern, line in pairs { ["^one$"] = 1, ["café t"] = 2, ["caf. two$"] = 2, ["three$"] = 3 } do
+        assert.same({ line }, files.column(must(box:grep(pattern, { regex = true })).matches, "line"), name)
+      end
+      assert.same({ 2 }, files.column(must(box:grep("café")).matches, "line"), name)
+      assert.same({ 2 }, files.column(must(box:grep("CAFÉ", { ignore_case = true })).matches, "line"), name)
+      must(box:edit("f", "one\ncafé", "1\né\nthé"))
+      assert.equal(save("1\né\nthé two\nthree"), files.get(box, "f"), name)
+      must(box:edit("f", must(box:read("f")).content, "all"))
+      assert.equal(save("all"), files.get(box, "f"), name)
+    end
+  end)
+
+  support.in_sandbox("changes only the match", {}, function(box)
+    local long = ("x"):rep(2 << 20)
+    for _, case in ipairs {
+      { "a\r\nb\r\n", "a\nb", "x\ny", "x\r\ny\r\n" },
+      { "a\r\nb\r\n", "b", "b\nc", "a\r\nb\r\nc\r\n" },
+      { "a\r\nb", "b", "b\nc", "a\r\nb\r\nc" },
+      { "a\r\nb\nc\r\n", "b", "b\nB", "a\r\nb\nB\nc\r\n" },
+      { "a\nb\n", "a\r\nb", "%1\r\n.", "%1\n.\n" },
+      { "\xFF שלום\n", "שלום", "עולם", "\xFF עולם\n" },
+      { long .. "a" .. long, "a", "b", long .. "b" .. long },
+    } do
+      must(box:write("f", case[1]))
+      must(box:edit("f", case[2], case[3]))
+      assert.is_true(case[4] == files.get(box, "f"), case[2])
+    end
+  end)
+
+  support.in_sandbox("refuses what it cannot do exactly", {}, function(box)
+    files.put(box, { f = "a\nb\na a\n", binary = "a\0", latin = "caf\xE9" })
+    fails("string_not_found", box:edit("f", "", "x"))
+    fails("string_not_found", box:edit("f", ".", "x"))
+    assert.matches("3 times, on lines 1, 3, 3", fails("multiple_occurrences", box:edit("f", "a", "x")).message)
+    assert.equal("a\nb\na a\n", files.get(box, "f"))
+    assert.equal(3, must(box:edit("f", "a", "aa", { replace_all = true })).occurrences)
+    assert.equal("aa\nb\naa aa\n", files.get(box, "f"))
+    fails("not_text", box:edit("binary", "a", "b"))
+    fails("not_text", box:edit("latin", "caf", "日本"))
+    fails("file_not_found", box:edit("none", "a", "b"))
+    files.run(box, "truncate -s 65M huge")
+    fails("too_large", box:edit("huge", "a", "b"))
+  end)
+
+  for name, case in pairs {
+    ["a small file"] = { count = 24, padding = 0, prepare = "true" },
+    ["a large file that is written in place"] = { count = 4, padding = 5 << 20, prepare = "ln f other" },
+  } do
+    support.in_sandbox("lands every concurrent edit of " .. name, {}, function(box)
+      local before, tasks = ("."):rep(case.padding), {}
+      for index = 1, case.count do
+        before = ("<%d>\n%s"):format(index, before)
+      end
+      must(box:write("f", before))
+      files.run(box, case.prepare)
+      for index = 1, case.count do
+        tasks[index] = moonpit.task(function()
+          must(box:edit("f", ("<%d>"):format(index), ("[[%d]]"):format(index)))
+        end)
+      end
+      moonpit.wait_all(tasks)
+      assert.same({}, files.column(tasks, "error"))
+      assert.is_true(before:gsub("<(%d+)>", "[[%1]]") == files.get(box, "f"))
+    end)
+  end
+
+  support.in_sandbox("gives conflict when a command changes the file meanwhile", {}, function(box)
+    local channel = box.context:channel {}
+    local write_file = channel.write_file
+    function channel.write_file(...)
+      files.run(box, "echo theirs >>f")
+      return write_file(...)
+    end
+    for _, prepare in ipairs { "echo a >f", "echo a >f; ln f other" } do
+      files.run(box, prepare)
+      assert.is_true(fails("conflict", box:edit("f", "a", "b")).retryable)
+      assert.equal("a\ntheirs\n", files.get(box, "f"))
+    end
+    assert.equal("f\nother\n", files.run(box, "ls -A"))
+  end)
+end)
