@@ -7,6 +7,7 @@ local PERMISSIONS = tonumber("777", 8)
 ---@return boolean
 local function link_stays_inside(entry)
   local target = assert(entry.target)
+  if entry.path == "" then return false end -- a tree that is only a link has no inside
   local _, room = entry.path:gsub("/", "")
   for segment in target:gmatch("[^/]+") do
     if segment == ".." then

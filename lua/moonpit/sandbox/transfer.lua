@@ -1,9 +1,11 @@
 -- Files between the host and the sandbox: batches held in memory, and whole trees, streamed.
 local HostSink = require "moonpit.tree.host_sink"
 local check = require "moonpit.base.check"
+local core = require "moonpit.core"
 local errors = require "moonpit.errors"
 local glob = require "moonpit.base.glob"
 local host_source = require "moonpit.tree.host_source"
+local paths = require "moonpit.base.paths"
 local tables = require "moonpit.base.tables"
 local tree = require "moonpit.tree"
 
@@ -133,7 +135,12 @@ end
 function transfer.upload(context, host_path, path, options)
   check.value(host_path, check.word, "the host path")
   options = check.options(options, TREE, "upload option")
-  path = context:locate(path or ".", "write", "upload", options)
+  local stat = core.stat(nil, host_path, true)
+  if path and stat and paths.type_of(stat.mode) == "file" then
+    path = context:locate_new_file(path, "upload", options)
+  else
+    path = context:locate(path or ".", "write", "upload", options)
+  end
   local settings = settings_for(context, "upload", host_path, options)
   local sink <close> = context:channel(options):sink(path)
   return tree.copy(host_source(host_path, settings.excluded), sink, settings)

@@ -54,7 +54,11 @@ local MAX_LISTED = 1000
 local COUNTERS = { file = "files", directory = "directories", symlink = "symlinks" }
 
 local VERDICT = check.rule('an entry, or "skip"', function(value)
-  return value == "skip" or type(value) == "table" and check.mode.accepts(value.mode)
+  if type(value) ~= "table" then return value == "skip" end
+  return check.mode.accepts(value.mode)
+    and check.integer(math.mininteger).accepts(value.seconds)
+    and check.integer(0, 999999999).accepts(value.nanoseconds)
+    and (value.type ~= "symlink" or check.word.accepts(value.target))
 end)
 
 --- The entry as the policy wants it, or nil and the reason to skip it.
@@ -68,12 +72,12 @@ local function admit(entry, depth, settings)
   if not COUNTERS[entry.type] then return nil, "a " .. entry.type end
   if depth > tree.MAX_DEPTH then return nil, ("over %d folders deep"):format(tree.MAX_DEPTH) end
   if entry.type == "symlink" and not check.word.accepts(entry.target) then return nil, "a link to nothing" end
-  local path, kind = entry.path, entry.type
+  local path, kind, size = entry.path, entry.type, entry.size
   local request = { entry = entry, direction = settings.direction }
   local verdict = settings.policy:decide("entry", request, VERDICT)
   if verdict == "skip" then return nil, request.reason or "skipped by policy" end
-  if verdict.path ~= path or verdict.type ~= kind then
-    errors.raise("PolicyError", "the policy's entry hook may not change an entry's path or type; skip it instead")
+  if verdict.path ~= path or verdict.type ~= kind or verdict.size ~= size then
+    errors.raise("PolicyError", "the policy's entry hook may not change an entry's path, type or size; skip it instead")
   end
   return verdict
 end
@@ -153,6 +157,9 @@ function tree.copy(source, sink, settings)
     report(path)
   end)
 
+  if seen == 0 then
+    errors.raise("ProtocolError", ("nothing at all came for %s; try again"):format(text.quote(settings.root)))
+  end
   while #open > 0 do
     sink:leave(table.remove(open))
   end

@@ -97,6 +97,14 @@ function Sink:expect(stream, path)
   end)
 end
 
+--- A folder of another user's keeps its mode and time.
+---@param entry moonpit.Entry
+---@param mode integer
+function Sink:set_attributes(entry, mode)
+  local arguments = ("<zI4i8I4"):pack(paths.join(self.root, entry.path), mode, entry.seconds, entry.nanoseconds)
+  self.pipeline:add(self.channel.connection:request(OPERATION.ATTRIBUTES, arguments), function() end)
+end
+
 function Sink:add(entry, read)
   local channel, path = self.channel, paths.join(self.root, entry.path)
   local connection = channel.connection
@@ -107,6 +115,8 @@ function Sink:add(entry, read)
     self.made_root = channel:mkdir(path, entry.mode | OWNER_ALL)
   elseif entry.type == "directory" then
     self:expect(connection:request(OPERATION.MKDIR, ("<zI4"):pack(path, entry.mode | OWNER_ALL)), path)
+    -- An earlier copy of a read-only folder is read-only too.
+    if entry.mode & OWNER_ALL ~= OWNER_ALL then self:set_attributes(entry, entry.mode | OWNER_ALL) end
   else
     local settings =
       { mode = entry.mode, seconds = entry.seconds, nanoseconds = entry.nanoseconds, direct = true, force = true }
@@ -120,11 +130,9 @@ function Sink:add(entry, read)
   end
 end
 
---- A destination that was there keeps its mode, as does a folder of another user's.
+--- A destination that was there keeps its mode.
 function Sink:leave(entry)
-  if entry.path == "" and not self.made_root then return end
-  local arguments = ("<zI4i8I4"):pack(paths.join(self.root, entry.path), entry.mode, entry.seconds, entry.nanoseconds)
-  self.pipeline:add(self.channel.connection:request(OPERATION.ATTRIBUTES, arguments), function() end)
+  if entry.path ~= "" or self.made_root then self:set_attributes(entry, entry.mode) end
 end
 
 function Sink:finish()

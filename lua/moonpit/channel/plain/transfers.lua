@@ -28,6 +28,32 @@ local function look(channel, path)
   return backend:stat_path(container.id, stat.target), stat.target
 end
 
+--- The engine answers alike for a path that is missing and for one below a file.
+---@param channel moonpit.PlainChannel
+---@param path string
+---@return moonpit.Error
+local function absence(channel, path)
+  local stat, folder = nil, path
+  while not stat and folder ~= "/" do
+    folder = paths.split(folder)
+    stat = look(channel, folder)
+  end
+  return file_error.new(stat and stat.type ~= "directory" and "not_a_directory" or "file_not_found", path)
+end
+
+--- Docker packs nothing for a path that is not UTF-8, so that has to be picked out of a folder that is.
+---@param path string
+---@return string packed
+---@return string below
+local function split_for_engine(path)
+  local below, name = "", ""
+  while not utf8.len(path) do
+    path, name = paths.split(path)
+    below = paths.join(name, below)
+  end
+  return path, below
+end
+
 ---@param path string
 ---@param _ string[] exclusions, which the engine cannot apply
 ---@param limit integer bytes
@@ -36,17 +62,24 @@ function transfers:source(path, _, limit)
   return function(visit)
     local container = self.container
     local stat, real = look(self, path)
-    if stat and stat.type == "other" then error(file_error.new("not_a_file", path)) end
+    if not stat then error(absence(self, path)) end
+    if stat.type == "other" then error(file_error.new("not_a_file", path)) end
+    local packed, below = split_for_engine(real)
     local most = math.min(limit, math.maxinteger // 4) * 2 + TAR_OVERHEAD
-    local spool <close> = stat and self:ask(container.client.backend.get_archive, container.id, real, most)
-    if not spool then error(file_error.new("file_not_found", path)) end
-    tar.source(spool, real ~= "/")(function(entry, read)
-      if not entry.same_as then return visit(entry, read) end
-      self:source(paths.join(real, entry.same_as), {}, limit)(function(original, read_original) -- a hard link
-        original.path = entry.path
-        visit(original, read_original)
+    local spool <close> = self:ask(container.client.backend.get_archive, container.id, packed, most)
+    local found = false
+    if spool then
+      tar.source(spool, packed ~= "/")(function(entry, read)
+        if below ~= "" and not paths.within(entry.path, below) then return end
+        found, entry.path = true, below == "" and entry.path or entry.path:sub(#below + 2)
+        if not entry.same_as then return visit(entry, read) end
+        self:source(paths.join(packed, entry.same_as), {}, limit)(function(original, read_original) -- a hard link
+          original.path = entry.path
+          visit(original, read_original)
+        end)
       end)
-    end)
+    end
+    if not found then error(file_error.new("file_not_found", path)) end
   end
 end
 

@@ -1,0 +1,36 @@
+local errors = require "moonpit.errors"
+local files = require "tests.support.files"
+local replace = require "moonpit.sandbox.replace"
+local support = require "tests.support"
+
+describe("replacing", function()
+  support.it("in a file with any one line end is replacing in its LF text", function()
+    local random, pieces = files.random(1), { "a", "b", "é", "\n" }
+    for _ = 1, 2000 do
+      local text, old, new = random.text(pieces, 0, 20) .. "\n", random.text(pieces, 1, 3), random.text(pieces, 0, 3)
+      local ending, mark = random.pick { "\n", "\r\n", "\r" }, random.pick { "", "\xEF\xBB\xBF" }
+      local expected, count = text:gsub(old, new)
+      local changed, found = errors.attempt(replace, mark .. text:gsub("\n", ending), old, new, true, "f")
+      if count == 0 then
+        support.fails("string_not_found", changed, found)
+      else
+        assert.same({ mark .. expected:gsub("\n", ending), count }, { changed, found })
+      end
+    end
+  end)
+end)
+
+describe("the fuzz targets of files", function()
+  for _, name in ipairs { "glob", "replace", "tree" } do
+    support.it(name .. " survives changes to its seeds", function()
+      local target, random = require("tests.fuzz." .. name), files.random(2)
+      for _ = 1, 2000 do
+        local seed, donor = random.pick(target.seeds), random.pick(target.seeds)
+        local at, from = random.integer(0, #seed), random.integer(1, #donor)
+        target.run(
+          seed:sub(1, at) .. donor:sub(from, from + random.integer(-1, 3)) .. seed:sub(at + random.integer(1, 2))
+        )
+      end
+    end)
+  end
+end)
