@@ -4,6 +4,16 @@ local replace = require "moonpit.sandbox.replace"
 local support = require "tests.support"
 
 describe("replacing", function()
+  support.it("says where only spaces differ", function()
+    local function message(old)
+      local content = "x\r\n\ta \r\nb\u{A0}c"
+      return support.fails("string_not_found", errors.attempt(replace, content, old, "", false, "f")).message
+    end
+    assert.matches("at line 2 only spaces", message("  a\nb c"))
+    assert.not_matches("spaces", message("a\nc"))
+    assert.not_matches("spaces", message("  "))
+  end)
+
   support.it("in a file with any one line end is replacing in its LF text", function()
     local random, pieces = files.random(1), { "a", "b", "é", "\n" }
     for _ = 1, 2000 do

@@ -4,7 +4,7 @@ local file_error = require "moonpit.base.file_error"
 local text = require "moonpit.base.text"
 
 local MAX_OCCURRENCES, MAX_RESULT = 1000000, 256 << 20
-local LINES_NAMED, SNIFFED = 10, 8192
+local LINES_NAMED, SNIFFED, MAX_COMPARED = 10, 8192, 1 << 20
 
 ---@param content string
 ---@return string
@@ -45,6 +45,26 @@ local function ambiguity(flat, starts, path)
   )
   err.occurrences, err.lines = #starts, lines
   return err
+end
+
+---@param content string
+---@return string
+local function without_spaces(content)
+  return (content:gsub("[ \t]+", ""):gsub("\u{A0}", ""))
+end
+
+--- Spaces are the usual reason, and the hardest to see.
+---@param flat string
+---@param old string
+---@param path string
+---@return moonpit.Error
+local function absence(flat, old, path)
+  local bare, bare_old = #flat <= MAX_COMPARED and without_spaces(flat) or "", without_spaces(old)
+  local near = bare_old:find("[^\n]") and bare:find(bare_old, 1, true)
+  local hint = near
+    and (" (at line %d only spaces or tabs differ)"):format(1 + select(2, bare:sub(1, near - 1):gsub("\n", "")))
+  local advice = "does not have the text %s%s; read the file, and copy the text exactly"
+  return file_error.new("string_not_found", path, advice:format(text.quote(old), hint or ""))
 end
 
 --- Returns a function from rising places in the LF text to places in the original.
@@ -116,10 +136,7 @@ return function(bytes, old, new, all, path)
   local old_in_8bit = name == "8-bit" and encoding.to_8bit(old)
   local flat, wanted = with_lf(body), with_lf(old_in_8bit or old)
   local starts = find_all(flat, wanted, path)
-  if #starts == 0 then
-    local advice = "does not have the text %s; read the file, and copy the text exactly"
-    error(file_error.new("string_not_found", path, advice:format(text.quote(old))))
-  end
+  if #starts == 0 then error(absence(flat, wanted, path)) end
   if #starts > 1 and not all then error(ambiguity(flat, starts, path)) end
   if #starts * #new > MAX_RESULT then
     error(file_error.new("too_large", path, "would grow by over 256 MiB; use sed"))
