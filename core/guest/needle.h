@@ -22,7 +22,7 @@ int needle_read(struct needle *needle, struct reader *arguments);
 /* Whether needle_find may be given many lines at once. */
 bool needle_scans_blocks(const struct needle *needle);
 /* The first hit, or NULL. `bytes[size]` must be writable. `flags` may hold REG_NOTBOL and REG_NOTEOL. */
-const char *needle_find(const struct needle *needle, char *bytes, size_t size, int flags);
+__attribute__((nonnull)) const char *needle_find(const struct needle *needle, char *bytes, size_t size, int flags);
 void needle_free(struct needle *needle);
 
 #endif

@@ -33,7 +33,7 @@ end
 
 --- Unpaired surrogates are kept, so that encoding the result again gives the same bytes.
 ---@param bytes string without the mark, and of even length
----@param name "utf-16le"|"utf-16be"
+---@param name string "utf-16le" or "utf-16be"
 ---@return string
 function encoding.from_utf16(bytes, name)
   local format = UNIT_FORMATS[name]
@@ -55,7 +55,7 @@ function encoding.from_utf16(bytes, name)
 end
 
 ---@param characters string UTF-8
----@param name "utf-16le"|"utf-16be"
+---@param name string "utf-16le" or "utf-16be"
 ---@return string? bytes nil when `characters` is not UTF-8
 function encoding.to_utf16(characters, name)
   if not utf8.len(characters, 1, -1, true) then return nil end

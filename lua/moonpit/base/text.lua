@@ -46,8 +46,8 @@ end
 function text.mend(bytes, replace)
   local parts, at = {}, 1
   while true do
-    local valid, bad = utf8.len(bytes, at)
-    if valid then return at == 1 and bytes or table.concat(parts) .. bytes:sub(at) end
+    local _, bad = utf8.len(bytes, at)
+    if not bad then return at == 1 and bytes or table.concat(parts) .. bytes:sub(at) end
     parts[#parts + 1] = bytes:sub(at, bad - 1) .. replace(bytes:sub(bad, bad))
     at = bad + 1
   end

@@ -70,8 +70,9 @@ end
 function files.ls(context, path, options)
   options = check.options(options, USER, "ls option")
   path = context:locate(path or ".", "read", "ls", options)
-  local entries, truncated = context:channel(options):list(path, MAX_ENTRIES)
-  for index, entry in ipairs(entries) do
+  local listed, truncated = context:channel(options):list(path, MAX_ENTRIES)
+  local entries = {}
+  for index, entry in ipairs(listed) do
     entries[index] = describe(paths.join(path, entry.path), entry)
   end
   return { entries = entries, truncated = truncated }

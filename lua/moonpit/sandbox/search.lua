@@ -92,7 +92,7 @@ end
 ---@return moonpit.Needle
 local function needle_for(pattern, options)
   local problem = pattern == "" and "is empty; give some text"
-    or pattern:find("[\0\r\n]") and "holds a line end or a NUL, and a match lies within one line; search for one line of it"
+    or pattern:find("[\0\r\n]") and "holds a line end or a NUL; search for one line of it"
     or #pattern > MAX_PATTERN and ("is over %d bytes; search for a part of it"):format(MAX_PATTERN)
     or options.regex
       and expanded_size(pattern) > MAX_REPEATS

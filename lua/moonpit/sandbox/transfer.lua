@@ -69,8 +69,8 @@ function transfer.upload_files(context, list, options)
     local path, err = errors.attempt(context.locate_new_file, context, file.path, "upload_files", options)
     outcomes[index] = { path = path or file.path, error = err }
     if path then
-      file.path, file.outcome = path, outcomes[index]
-      wanted[#wanted + 1], unsettled[file.outcome] = file, true
+      wanted[#wanted + 1] = { path = path, content = file.content, mode = file.mode, outcome = outcomes[index] }
+      unsettled[outcomes[index]] = true
     end
   end
   local _, broken = errors.attempt(function()
@@ -112,8 +112,9 @@ end
 ---@param options moonpit.TreeOptions
 ---@return moonpit.TreeSettings
 local function settings_for(context, direction, root, options)
-  local excluded = {}
-  for _, pattern in ipairs(type(options.exclude) == "table" and options.exclude or { options.exclude }) do
+  local excluded, patterns = {}, options.exclude or {}
+  if type(patterns) == "string" then patterns = { patterns } end
+  for _, pattern in ipairs(patterns) do
     tables.append(excluded, glob.compile((pattern:gsub("(.)/+$", "%1"))))
   end
   return {

@@ -4,6 +4,7 @@ local file_error = require "moonpit.base.file_error"
 local glob = require "moonpit.base.glob"
 local host = require "moonpit.base.host"
 local paths = require "moonpit.base.paths"
+local tables = require "moonpit.base.tables"
 local tree = require "moonpit.tree"
 
 local OPENED_AS = { file = "file", directory = "folder" }
@@ -32,8 +33,8 @@ return function(root, excluded)
     if is_root and not handle then error(file_error.new("not_a_file", root)) end
     if errno == host.ENOENT then return end -- it went while the walk was on its way
 
-    local entry = stat or { mode = 0, size = 0 }
-    entry.path, entry.type, entry.mode, entry.target = path, kind or "other", entry.mode & 4095, target
+    local entry = tables.merge(stat or { mode = 0, size = 0 }, { path = path, type = kind or "other", target = target })
+    entry.mode = entry.mode & 4095
     entry.problem = errno and file_error.from_errno(errno, shown).code
     visit(entry, kind == "file" and handle and host.reader(handle, shown, entry.size) or function() end)
     if not handle or kind ~= "directory" or depth > tree.MAX_DEPTH then return end

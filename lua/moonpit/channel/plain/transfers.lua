@@ -46,10 +46,10 @@ end
 ---@return string packed
 ---@return string below
 local function split_for_engine(path)
-  local below, name = "", ""
+  local below = ""
   while not utf8.len(path) do
-    path, name = paths.split(path)
-    below = paths.join(name, below)
+    local folder, name = paths.split(path)
+    path, below = folder, paths.join(name, below)
   end
   return path, below
 end
