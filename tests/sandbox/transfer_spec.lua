@@ -171,6 +171,15 @@ describe("upload and download", function()
     assert.same({ "read_only" }, codes(box:upload_files { { "/etc/x", "" } }))
   end)
 
+  local nested = { channels = { "plain" }, spec = { tmpfs = { "/workspace/t" } } }
+  support.in_sandbox("do not pass off a tmpfs inside the tree as empty", nested, function(box)
+    local scratch <close> = support.scratch()
+    run(box, "touch f t/f")
+    assert.same({ t = "a mount that the engine cannot read" }, files.skipped(must(box:download(".", scratch.path))))
+    files.on_host(scratch.path, "mkdir t; touch t/g")
+    fails("UnsupportedError", box:upload(scratch.path))
+  end)
+
   for _, locale in ipairs { "C", "C.UTF-8" } do
     support.it("keep a random tree under LC_ALL=" .. locale, function()
       local source <close> = support.scratch()

@@ -13,6 +13,13 @@ local NEW_FILE_MODE, NEW_FOLDER_MODE = tonumber("644", 8), tonumber("755", 8)
 local TAR_OVERHEAD = 1 << 20
 local REFUSALS = { ["read-only"] = "read_only", ["no space"] = "no_space", ["cannot overwrite"] = "already_exists" }
 
+---@param channel moonpit.PlainChannel
+---@param path string
+---@return boolean
+local function is_hidden(channel, path)
+  return channel.container.client.backend:hides_from_archive(channel.container.state, path)
+end
+
 --- Follows links as commands would. A missing container is raised, so that nil always means a missing file.
 ---@param channel moonpit.PlainChannel
 ---@param path string
@@ -20,11 +27,11 @@ local REFUSALS = { ["read-only"] = "read_only", ["no space"] = "no_space", ["can
 ---@return string path
 local function look(channel, path)
   local container, backend = channel.container, channel.container.client.backend
-  if backend:hides_from_archive(container.state, path) then channel:unsupported("a transfer in a tmpfs") end
+  if is_hidden(channel, path) then channel:unsupported("a transfer in a tmpfs") end
   local stat = backend:stat_path(container.id, path)
   if not stat then container:require_running() end
   if not (stat and stat.target) then return stat, path end
-  if backend:hides_from_archive(container.state, stat.target) then channel:unsupported("a transfer in a tmpfs") end
+  if is_hidden(channel, stat.target) then channel:unsupported("a transfer in a tmpfs") end
   return backend:stat_path(container.id, stat.target), stat.target
 end
 
@@ -72,6 +79,9 @@ function transfers:source(path, _, limit)
       tar.source(spool, packed ~= "/")(function(entry, read)
         if below ~= "" and not paths.within(entry.path, below) then return end
         found, entry.path = true, below == "" and entry.path or entry.path:sub(#below + 2)
+        if entry.type == "directory" and is_hidden(self, paths.join(real, entry.path)) then
+          entry.problem = "a mount that the engine cannot read"
+        end
         if not entry.same_as then return visit(entry, read) end
         self:source(paths.join(packed, entry.same_as), {}, limit)(function(original, read_original) -- a hard link
           original.path = entry.path
