@@ -55,6 +55,9 @@ function json.encode(value)
     end
     return "[" .. table.concat(parts, ",") .. "]"
   end
+  for key in pairs(value) do
+    if type(key) ~= "string" then error("JSON cannot hold the key " .. tostring(key), 0) end
+  end
   for index, key in ipairs(tables.keys(value)) do
     parts[index] = json.encode(key) .. ":" .. json.encode(value[key])
   end
@@ -64,6 +67,7 @@ end
 ---@param value any
 ---@return any
 local function tidy(value)
+  if value == math.huge or value == -math.huge then error("a number is out of range", 0) end
   if type(value) == "number" then return math.tointeger(value) or value end
   if type(value) ~= "table" then return value end
   for key, item in pairs(value) do
@@ -81,9 +85,12 @@ end
 ---@return any value
 ---@return string? problem
 function json.decode(source)
-  local ok, value = pcall(cjson.decode, source)
-  if not ok then return nil, tostring(value) end
-  return tidy(value)
+  if source:find("\0", 1, true) then return nil, "it holds a NUL" end -- which lua-cjson takes for the end
+  local ok, value = pcall(function()
+    return tidy(cjson.decode(source))
+  end)
+  if not ok then return nil, (tostring(value):gsub("^.-json[^:]*:%d+: ", "")) end
+  return value
 end
 
 return json

@@ -60,6 +60,13 @@ local function diagnose(failure)
   return text.printable(failure.message)
 end
 
+--- 304 means that a container is already as asked. After a redirect, nothing has been done.
+---@param status integer
+---@return boolean
+local function is_success(status)
+  return status < 300 or status == 304
+end
+
 --- The engine's own words for a failed request.
 ---@param response moonpit.HttpResponse
 ---@return string
@@ -153,7 +160,7 @@ function Api:call(method, path, call)
   while true do
     attempt = attempt + 1
     local response, failure = http.request(request)
-    if response and (response.status < 400 or call.allow and call.allow[response.status]) then return response end
+    if response and (is_success(response.status) or call.allow and call.allow[response.status]) then return response end
     local err = response and Api.refusal(operation, response) or self:unreachable(operation, failure)
     local spent = call.source or call.sink and not response -- a stream cannot start over
     local delay = not spent
@@ -170,6 +177,16 @@ function Api.decode(response)
   if type(body) == "table" then return body end
   local message = "the engine's answer is not the JSON that was due (%s); check that the address is an engine's"
   error(errors.EngineError(message:format(text.printable(problem or "not an object")), { code = "bad_answer" }))
+end
+
+--- The id of what a request created. It goes into later requests, so it must be nothing but an id.
+---@param response moonpit.HttpResponse
+---@return string
+function Api.created_id(response)
+  local id = Api.decode(response).Id
+  if type(id) == "string" and id:find("^%x+$") then return id end
+  local message = "the engine gave no id for what it created; check that the address is an engine's"
+  error(errors.EngineError(message, { code = "bad_answer" }))
 end
 
 --- The object at `path`, or nil if the engine says that there is none.
@@ -208,6 +225,10 @@ function Api:upgrade(path, query, body)
   local response
   response, failure = link:await_response(TIMEOUT)
   if not response then error(self:unreachable(operation, failure)) end
+  if response.status == 0 then
+    local message = "the engine's answer to %s is not HTTP; check that the address is an engine's"
+    errors.raise("EngineError", message:format(operation), { code = "bad_answer" })
+  end
   if response.status ~= 101 and response.status ~= 200 then error(Api.refusal(operation, response)) end
   guard.action = nil
   return link

@@ -5,9 +5,9 @@ local http = require "moonpit.net.http"
 local json = require "moonpit.base.json"
 local loop = require "moonpit.loop"
 
-local containers = {}
+local containers = { REMOVAL_PATIENCE = 60 }
 
-local STOP_GRACE, REMOVAL_PATIENCE = 5, 60
+local STOP_GRACE = 5
 
 --- What any backend says of a container.
 ---@class moonpit.ContainerState
@@ -115,7 +115,7 @@ end
 ---@param api moonpit.Api
 ---@param id string
 function containers.remove(api, id)
-  local deadline, pause = loop.deadline(REMOVAL_PATIENCE), 0.002
+  local deadline, pause = loop.deadline(containers.REMOVAL_PATIENCE), 0.002
   local call = { query = { force = 1, v = 1 }, allow = { [404] = true, [409] = true }, repeatable = true }
   while true do
     local response = api:call("DELETE", containers.path(id), call)
@@ -124,7 +124,7 @@ function containers.remove(api, id)
       local message = "the container %s is still there after %d s: %s; see the engine's log, and delete it again"
       errors.raise(
         "TimeoutError",
-        message:format(id:sub(1, 12), REMOVAL_PATIENCE, Api.reason(response)),
+        message:format(id:sub(1, 12), containers.REMOVAL_PATIENCE, Api.reason(response)),
         { retryable = true }
       )
     end

@@ -19,7 +19,7 @@ local exec = {}
 ---@return moonpit.Link
 ---@return string exec_id
 function exec.start(api, id, options)
-  local created = Api.decode(api:call("POST", containers.path(id, "exec"), {
+  local exec_id = Api.created_id(api:call("POST", containers.path(id, "exec"), {
     json = {
       Cmd = options.argv,
       User = options.user,
@@ -30,7 +30,7 @@ function exec.start(api, id, options)
       AttachStderr = true,
     },
   }))
-  return api:upgrade("/exec/" .. created.Id .. "/start", nil, { Detach = false, Tty = false }), created.Id
+  return api:upgrade("/exec/" .. exec_id .. "/start", nil, { Detach = false, Tty = false }), exec_id
 end
 
 --- The stream can end before the engine knows the code, and no code must never read as 0.

@@ -41,7 +41,7 @@ function Helper:id()
       HostConfig = { NetworkMode = "none", Binds = self.binds },
     },
   })
-  self.created = Api.decode(response).Id
+  self.created = Api.created_id(response)
   return self.created
 end
 

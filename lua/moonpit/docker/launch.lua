@@ -49,11 +49,10 @@ local function create(backend, name, body)
     response = backend.api:call("POST", "/containers/create", call)
   end
   if response.status >= 400 then error(Api.refusal("POST /containers/create", response)) end
-  local created = Api.decode(response)
-  for _, warning in ipairs(created.Warnings or {}) do
+  for _, warning in ipairs(Api.decode(response).Warnings or {}) do
     backend.log("warn", "the engine warns: " .. tostring(warning))
   end
-  return created.Id
+  return Api.created_id(response)
 end
 
 ---@param err moonpit.Error

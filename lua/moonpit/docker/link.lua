@@ -24,6 +24,19 @@ function Link.new(socket)
   return setmetatable({ socket = socket, early = "" }, Link)
 end
 
+---@param chunked string
+---@return string body as much as has come
+---@return boolean complete
+local function dechunk(chunked)
+  local parts, at = {}, 1
+  while true do
+    local digits, start = chunked:match("^(%x+)%f[%X][^\r\n]*\r\n()", at)
+    local length = digits and #digits <= 8 and tonumber(digits, 16)
+    if not length or length == 0 then return table.concat(parts), length == 0 end
+    parts[#parts + 1], at = chunked:sub(start, start + length - 1), start + length + 2
+  end
+end
+
 --- Parses the start of a response. A refusal is complete only with its body, which may be chunked.
 ---@param bytes string
 ---@param ended boolean no more will come
@@ -39,9 +52,10 @@ function Link.parse_response(bytes, ended)
   local response = { status = status, body = body, headers = {} }
   if status == 101 or status == 200 then return response end
   local length = tonumber(head:match("\ncontent%-length: *(%d+)") or "")
-  local chunked = head:find("\ntransfer%-encoding: *chunked")
-  if chunked then response.body = body:gsub("^%x+\r\n", ""):gsub("\r\n%x+\r\n", "") end
-  local complete = length and #body >= length or chunked and body:find("0\r\n\r\n$")
+  local complete = length and #body >= length
+  if head:find("\ntransfer%-encoding: *chunked") then
+    response.body, complete = dechunk(body)
+  end
   return (complete or ended or #body > MAX_HEAD) and response or nil
 end
 
@@ -79,24 +93,31 @@ end
 ---@param listener moonpit.LinkListener
 function Link:listen(listener)
   local kind, garbled
+  local owed = 0 -- bytes announced and not yet received; below 0 inside a header
   local feed = framing.splitter(8, function(header)
     local padding, length
     kind, padding, length = (">BI3I4"):unpack(header)
     garbled = garbled or padding ~= 0 or kind > ENGINE_ERROR
+    owed = owed + #header + length
     return length
   end, function(piece)
     if not garbled then listener.on_output(piece, kind >= STDERR) end
   end)
   local function on_data(bytes)
+    owed = owed - #bytes
     feed(bytes)
     if not garbled then return end
     self:close()
     listener.on_end("the engine's stream is garbled")
   end
+  local function on_end(problem)
+    listener.on_end(owed ~= 0 and "the engine's stream is garbled: it ends inside a frame" or problem)
+  end
   on_data(self.early)
   self.early = ""
-  if self.ended and not garbled then return listener.on_end() end
-  self.socket:listen { on_data = on_data, on_end = listener.on_end }
+  if garbled then return end
+  if self.ended then return on_end() end
+  self.socket:listen { on_data = on_data, on_end = on_end }
 end
 
 --- Queues bytes for stdin. They leave when the loop next turns, or at `flush`.

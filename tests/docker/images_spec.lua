@@ -1,0 +1,99 @@
+local Mock = require "tests.support.mock_engine"
+local Registry = require "tests.support.registry"
+local moonpit = require "moonpit"
+local support = require "tests.support"
+
+local must, fails = support.must, support.fails
+local DIGEST = "sha256:" .. ("ab"):rep(32)
+local PULL = "POST /images/create"
+
+--- What the image's one file holds, and the progress that was reported on the way.
+local function marker(client, image, pull)
+  local reports = {}
+  local function on_progress(progress)
+    table.insert(reports, progress)
+  end
+  local box <close> = must(moonpit.managed(client, { image = image, pull = pull }, { on_progress = on_progress }))
+  return must(box:read("/marker")).content, reports
+end
+
+describe("a pull", function()
+  support.behaves("happens when the spec says so, and reports its progress", function()
+    local events = 0
+    local function event(_, request)
+      if request.type == "pull" then events = events + 1 end
+    end
+    local client <close> = support.connect { policy = { event = event } }
+    local registry <close> = Registry.start(client)
+    local image, digest = registry:publish("team/app", "1", "first")
+    assert.matches("never", fails("DockerImageNotFound", moonpit.managed(client, { image = image, pull = "never" })).reason)
+
+    local content, reports = marker(client, image)
+    assert.same({ "first", image, events }, { content, reports[1].image, #reports })
+    local measured = false
+    for _, report in ipairs(reports) do
+      measured = measured or report.layer ~= nil and report.total ~= nil and report.current <= report.total
+    end
+    assert.is_true(measured)
+
+    registry:publish("team/app", "1", "second")
+    assert.same({ "first", {} }, { marker(client, image) })
+    assert.equal("second", (marker(client, image, "always")))
+    assert.equal("first", (marker(client, image .. "@" .. digest)))
+  end)
+
+  support.it("takes only latest for a bare name, a digest over a tag, and fails with the registry's reason", function()
+    local client <close> = support.connect()
+    local registry <close> = Registry.start(client)
+    local _, digest = registry:publish("app", "old", "old")
+    local name = registry:publish("app", "latest", "new"):gsub(":latest$", "")
+    assert.equal("new", (marker(client, name)))
+    fails("DockerImageNotFound", moonpit.managed(client, { image = name .. ":old", pull = "never" }))
+    assert.equal("old", (marker(client, name .. ":latest@" .. digest)))
+    local err = fails("DockerImageNotFound", moonpit.managed(client, { image = name .. ":unknown" }))
+    assert.equal(name .. ":unknown", err.image)
+    assert.matches("manifest unknown", err.message)
+  end)
+
+  support.it("never runs the image's own ENTRYPOINT or CMD", function()
+    local client <close> = support.connect()
+    local registry <close> = Registry.start(client)
+    local image = registry:publish("app", "1", "up", { Entrypoint = { "/missing" }, Cmd = { "a" }, User = "1000" })
+    assert.equal("up", (marker(client, image)))
+  end)
+
+  support.it("asks for the right repository and version", function()
+    local mock <close> = Mock.start()
+    local client <close> = mock:connect()
+    for image, query in pairs {
+      ["app"] = "app&tag=latest",
+      ["reg.test:5000/app"] = "reg.test%3A5000%2Fapp&tag=latest",
+      ["[::1]:5000/app:v1"] = "%5B%3A%3A1%5D%3A5000%2Fapp&tag=v1",
+      ["app:1@" .. DIGEST] = "app&tag=" .. DIGEST:gsub(":", "%%3A"),
+    } do
+      fails("DockerImageNotFound", moonpit.managed(client, { image = image }))
+      assert.equal("/v1.41/images/create?fromImage=" .. query, table.remove(mock:requests(PULL)).target)
+    end
+  end)
+
+  support.behaves("fails on an error after a 200, though an older copy exists", function()
+    local progress = '{"status":"Downloading","id":"l1","progressDetail":{"current":1,"total":2}}\r\n'
+    local mock <close> = Mock.start {
+      { "GET /images/app/json", { json = { Id = "sha256:1" } } },
+      {
+        PULL,
+        { body = progress .. '{"errorDetail":{"message":"no space left"}}\r\n', piece = 7 },
+        { body = progress .. '{"error":"no space left"}' },
+        { body = progress .. '{"status":"Extr' },
+        { raw = "HTTP/1.1 200 OK\r\nContent-Length: 999\r\n\r\n" .. progress },
+      },
+    }
+    local client <close> = mock:connect()
+    local spec = { image = "app", pull = "always" }
+    for _, reason in ipairs { "no space left", "no space left", "broke off" } do
+      assert.matches(reason, fails("DockerImageNotFound", moonpit.managed(client, spec)).reason)
+    end
+    fails("EngineError", moonpit.managed(client, spec))
+    assert.same({}, mock:requests("POST /containers/create"))
+  end)
+end)

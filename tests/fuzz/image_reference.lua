@@ -1,0 +1,15 @@
+local fields = require "moonpit.spec.fields"
+local images = require "moonpit.docker.images"
+
+return {
+  seeds = { "app", "reg.test:5000/team/app:1", "[::1]:5000/app", "app:1@sha256:" .. ("ab"):rep(32), "a/b.c/d" },
+  run = function(bytes)
+    local repository, version = images.split(bytes)
+    if not fields.image.accepts(bytes) then return end
+    assert(repository ~= "" and bytes:sub(1, #repository) == repository, "the repository changed")
+    assert(version ~= "", "every tag would be pulled")
+    assert(version == "latest" or bytes:sub(-#version) == version, "the version changed")
+    local path = "/" .. repository .. "/"
+    assert(not (path:find("/%.*/") or bytes:find("[^!-~]") or bytes:find("[?#%%]")), "it would change a request's path")
+  end,
+}
