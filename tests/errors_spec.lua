@@ -2,9 +2,11 @@ local errors = require("moonpit").errors
 
 describe("errors", function()
   it("form one hierarchy", function()
-    for name in ([[DockerImageNotFound MissingTimeoutError MissingPythonError ContainerReuseError EngineError
+    for name in
+      ([[DockerImageNotFound MissingTimeoutError MissingPythonError ContainerReuseError EngineError
       NotFoundError SandboxGoneError ProtocolError TimeoutError CancelledError FileError PolicyError
-      UnsupportedError]]):gmatch("%S+") do
+      UnsupportedError]]):gmatch("%S+")
+    do
       assert.equal(errors.SandboxError, errors[name].parent)
     end
     local err = errors.SpecMismatchError("why", { reason = "drifted" })

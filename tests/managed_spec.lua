@@ -36,9 +36,15 @@ describe("a managed sandbox", function()
   support.behaves("goes when the body raises, and the error passes unchanged", function()
     local client <close> = support.connect()
     local raised = {}
-    assert.equal(raised, select(2, pcall(moonpit.with, client, SPEC, {}, function()
-      error(raised)
-    end)))
+    assert.equal(
+      raised,
+      select(
+        2,
+        pcall(moonpit.with, client, SPEC, {}, function()
+          error(raised)
+        end)
+      )
+    )
   end)
 
   support.behaves("goes when set-up fails, and the body never runs", function()
@@ -77,22 +83,25 @@ describe("a managed sandbox", function()
   end)
 
   for _, spec in ipairs { SPEC, { image = support.BUSYBOX, read_only = true, user = "nobody" } } do
-    support.it("leaves nothing, whichever request a cancellation meets" .. (spec.user and ", with helpers" or ""), function()
-      for fatal = 1, math.huge do
-        local client <close> = support.connect()
-        local count, task = 0, nil
-        intercept(client, function()
-          count = count + 1
-          if count == fatal then task:cancel() end
-        end)
-        task = moonpit.task(moonpit.with, client, spec, function()
-          return count
-        end)
-        local requests, err = task:wait()
-        if requests then return assert.is_true(requests >= 5 and requests < fatal) end
-        fails("CancelledError", nil, err)
+    support.it(
+      "leaves nothing, whichever request a cancellation meets" .. (spec.user and ", with helpers" or ""),
+      function()
+        for fatal = 1, math.huge do
+          local client <close> = support.connect()
+          local count, task = 0, nil
+          intercept(client, function()
+            count = count + 1
+            if count == fatal then task:cancel() end
+          end)
+          task = moonpit.task(moonpit.with, client, spec, function()
+            return count
+          end)
+          local requests, err = task:wait()
+          if requests then return assert.is_true(requests >= 5 and requests < fatal) end
+          fails("CancelledError", nil, err)
+        end
       end
-    end)
+    )
   end
 
   support.it("lets a cleanup hook keep its container, but only without a lifeline", function()
@@ -121,13 +130,14 @@ describe("a managed sandbox", function()
     local client <close> = support.connect()
     local registry <close> = Registry.start(client)
     local own <close> = owned.name(client)
-    local image, provisioner = registry:publish("app", "1", "", { Volumes = { ["/data"] = {} } }), moonpit.provisioner(client)
+    local image, provisioner =
+      registry:publish("app", "1", "", { Volumes = { ["/data"] = {} } }), moonpit.provisioner(client)
     local function volume_path()
       local path = "/volumes/" .. must(provisioner:find(own.name)).state.details.Mounts[1].Name
       assert.is_table(client.backend.api:get(path))
       return path
     end
-    local source = 'local box = assert(moonpit.managed(assert(moonpit.connect()), { image = %q, name = %q }))'
+    local source = "local box = assert(moonpit.managed(assert(moonpit.connect()), { image = %q, name = %q }))"
     local owner <close> = Daemon.lua(source:format(image, own.name) .. ' print("ready") moonpit.sleep(600)')
     owner:await("ready\n")
     local volume = volume_path()

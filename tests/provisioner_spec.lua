@@ -58,7 +58,8 @@ describe("a provisioner", function()
     local dotted <close> = owned.name(client, name .. ".2")
     local first = owned.foreign(client, longer.name)
     owned.foreign(client, prefixed.name)
-    for _, near in ipairs { name, dotted.name, first.short_id, first.id, first.id:sub(1, 1), "/" .. first.name, ".." } do
+    local misses = { name, dotted.name, first.short_id, first.id, first.id:sub(1, 1), "/" .. first.name, ".." }
+    for _, near in ipairs(misses) do
       fails("NotFoundError", provisioner:find(near))
     end
     assert.equal(owned.foreign(client, dotted.name).id, must(provisioner:find(dotted.name)).id)

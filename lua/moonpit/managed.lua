@@ -70,9 +70,7 @@ end
 ---@return any ...
 ---@overload fun(client: moonpit.Client, spec: moonpit.SpecFields, body: function): ...
 function managed.with(client, spec, options, body)
-  if body == nil and type(options) == "function" then
-    options, body = nil, options
-  end
+  if body == nil and type(options) == "function" then return managed.with(client, spec, nil, options) end
   check.value(body, check.callback, "the body of moonpit.with")
   local box <close>, err = managed.open(client, spec, options)
   if not box then return nil, err end

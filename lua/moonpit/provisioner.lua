@@ -169,7 +169,8 @@ function Provisioner:get_or_create(spec, options)
   return client:perform("get_or_create", nil, function()
     local resolved, deadline = client:resolve(spec), loop.deadline(RACE_PATIENCE)
     repeat
-      local state, container, err = client.backend:find(resolved.name), nil, nil
+      local state = client.backend:find(resolved.name)
+      local container, err
       if not state then
         container, err = errors.attempt(Provisioner.launch, client, resolved, options)
         if not container and err.code ~= "name_conflict" then error(err) end

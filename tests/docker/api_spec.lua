@@ -70,7 +70,9 @@ describe("the connection to an engine", function()
   support.it('tells "permission denied"', function()
     local mock <close> = Mock.start()
     local prefix = "env DOCKER_HOST=" .. support.quote(mock.host)
-    if support.shell("id -u") == "0\n" then prefix = prefix .. " setpriv --inh-caps -all --bounding-set -dac_override" end
+    if support.shell("id -u") == "0\n" then
+      prefix = prefix .. " setpriv --inh-caps -all --bounding-set -dac_override"
+    end
     assert.equal("connected\n", connect_in_child(prefix))
     support.shell("chmod 0 " .. support.quote(mock.socket))
     assert.matches("(DOCKER_HOST): permission denied", connect_in_child(prefix), 1, true)
@@ -86,7 +88,8 @@ describe("the connection to an engine", function()
     local folder <close> = support.scratch()
     local at = folder.path .. "/"
     assert.equal(0, select(2, support.shell(("cd %s; %s"):format(support.quote(at), CERTIFICATES))))
-    local _ <close>, address = front((("OPENSSL-LISTEN:0,cert=@server.pem,key=@server.key,cafile=@ca.pem"):gsub("@", at)))
+    local _ <close>, address =
+      front((("OPENSSL-LISTEN:0,cert=@server.pem,key=@server.key,cafile=@ca.pem"):gsub("@", at)))
     local host, cert, key = "tcp://" .. address, at .. "cert.pem", at .. "key.pem"
     exercise { host = host, tls = { ca = at .. "ca.pem", cert = cert, key = key } }
     must(moonpit.connect { host = host, tls = { cert = cert, key = key, verify = false } }):close()

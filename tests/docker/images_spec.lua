@@ -26,7 +26,10 @@ describe("a pull", function()
     local client <close> = support.connect { policy = { event = event } }
     local registry <close> = Registry.start(client)
     local image, digest = registry:publish("team/app", "1", "first")
-    assert.matches("never", fails("DockerImageNotFound", moonpit.managed(client, { image = image, pull = "never" })).reason)
+    assert.matches(
+      "never",
+      fails("DockerImageNotFound", moonpit.managed(client, { image = image, pull = "never" })).reason
+    )
 
     local content, reports = marker(client, image)
     assert.same({ "first", image, events }, { content, reports[1].image, #reports })

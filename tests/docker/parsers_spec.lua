@@ -2,7 +2,8 @@
 
 local function mutate(bytes, donor)
   local at, from = math.random(0, #bytes), math.random(#donor)
-  local inserted = math.random(3) == 1 and string.char(math.random(0, 255)) or donor:sub(from, from + math.random(-1, 4))
+  local inserted = math.random(3) == 1 and string.char(math.random(0, 255))
+    or donor:sub(from, from + math.random(-1, 4))
   return bytes:sub(1, at) .. inserted .. bytes:sub(at + math.random(3))
 end
 

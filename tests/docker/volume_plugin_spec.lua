@@ -19,7 +19,8 @@ describe("a volume plugin that takes one Mount", function()
     local plugin <close> = Mock.start {
       { "POST /Plugin.Activate", { json = { Implements = { "VolumeDriver" } } } },
       { "POST /VolumeDriver.Mount", { json = volume }, { json = { Err = "it is mounted already" } } },
-      { "POST /VolumeDriver.Get", { json = { Err = "no such volume" } }, { json = { Volume = volume } } },
+      { "POST /VolumeDriver.Get", { json = { Volume = volume } }, body = '"shared"' },
+      { "POST /VolumeDriver.Get", { json = { Err = "no such volume" } } },
       { "POST /VolumeDriver.Capabilities", { json = { Capabilities = { Scope = "local" } } } },
       { "POST /VolumeDriver.*", { json = volume } },
     }
@@ -29,11 +30,12 @@ describe("a volume plugin that takes one Mount", function()
     end)
     run("scripts/engine.sh enter %s scripts/images.sh busybox", engine)
     local plugins = ("/proc/%d/root/run/docker/plugins"):format(support.read_file(engine .. "/pid")) -- its own /run
-    run("mkdir -p %s && echo %s >%s/once.spec", plugins, plugin.host, plugins)
+    run("mkdir -p %s && ln -s %s %s/once.sock", plugins, plugin.socket, plugins)
 
     local client <close> = support.connect { host = host }
     client.backend.api:call("POST", "/volumes/create", { json = { Name = "shared", Driver = "once" } })
-    local spec = { image = support.BUSYBOX, volumes = { shared = { bind = "/workspace" } } }
+    -- Without nocopy, Docker itself mounts a volume once more, to fill it from the folder that it covers.
+    local spec = { image = support.BUSYBOX, volumes = { shared = { bind = "/workspace", mode = "nocopy" } } }
     local box <close> = support.must(moonpit.managed(client, spec))
     assert.is_nil(box:upload_files({ { path = "note", content = "hello" } })[1].error)
     assert.equal("hello", support.read_file(data .. "/note"))

@@ -3,7 +3,13 @@ local errors = require "moonpit.errors"
 
 -- Addresses are only parsed. Nothing connects to them.
 return {
-  seeds = { "unix:///a/b.sock", "tcp://engine.test:2375/prefix", "engine.test:1", "tcp://[::1]", "ssh://me@engine.test" },
+  seeds = {
+    "unix:///a/b.sock",
+    "tcp://engine.test:2375/prefix",
+    "engine.test:1",
+    "tcp://[::1]",
+    "ssh://me@engine.test",
+  },
   run = function(bytes)
     local place, err = errors.attempt(endpoint.parse, bytes, "it")
     if not place then return assert(err.code == "bad_address" and not err.message:find("%c"), "a bad complaint") end

@@ -31,7 +31,10 @@ describe("the retry hook", function()
     local client <close> = mock:connect()
     local provisioner = moonpit.provisioner(client)
     support.fails("EngineError", provisioner:provision { image = "app" })
-    support.fails("EngineError", moonpit.errors.attempt(client.backend.exec, client.backend, Mock.ID, { argv = { "x" } }))
+    support.fails(
+      "EngineError",
+      moonpit.errors.attempt(client.backend.exec, client.backend, Mock.ID, { argv = { "x" } })
+    )
     assert.equal(2, #mock:requests("POST .*"))
     assert.is_true(provisioner:delete(provisioner:find("mock")))
     assert.equal(2, #mock:requests("DELETE .*"))

@@ -40,7 +40,8 @@ describe("get_or_create", function()
     support.it("adopts the Python package's container, with cpus = " .. cpus, function()
       local client <close> = support.connect()
       local own <close> = owned.name(client)
-      local labels = { ["created-by"] = "agent-container-sandbox", [FINGERPRINT] = text.sha256(PYTHON_TEXT:format(cpus)) }
+      local labels =
+        { ["created-by"] = "agent-container-sandbox", [FINGERPRINT] = text.sha256(PYTHON_TEXT:format(cpus)) }
       local theirs, provisioner = owned.foreign(client, own.name, labels, LIMITS), moonpit.provisioner(client)
       local container = must(provisioner:get_or_create(spec_for(own.name)))
       assert.equal(theirs.id, container.id)

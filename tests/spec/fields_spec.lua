@@ -63,7 +63,10 @@ describe("a spec's fields", function()
     assert.equal("\0\0", output(box, "head -c 2 /dev/nothing"))
     assert.equal("runc", box.container.state.details.HostConfig.Runtime)
     local labels = box.container.labels
-    assert.same({ "🌙", "agent-container-sandbox", "1" }, { labels.team, labels["created-by"], labels["moonpit.format"] })
+    assert.same(
+      { "🌙", "agent-container-sandbox", "1" },
+      { labels.team, labels["created-by"], labels["moonpit.format"] }
+    )
     assert.is_nil(labels["moonpit.helper"])
   end)
 

@@ -2,7 +2,7 @@ local moonpit = require "moonpit"
 local size = require "moonpit.spec.size"
 
 local SENSELESS = {
-  image = { "", "a b", "a/../b", "a:", "a?x", 1, false },
+  image = { "", "a b", "a/../b", "a/..@b", "a:", "a?x", 1, false },
   name = { "", "-a", "a/b", "é", 1 },
   volumes = { "x", { "/a:/b" }, { ["./a"] = { bind = "/a" } }, { ["/a"] = {} }, { ["/a"] = { bind = "a" } } },
   working_dir = { "", "relative", "/a\0", "/\xff" },
@@ -22,7 +22,7 @@ local SENSELESS = {
   runtime = { "" },
   seccomp = { "", true },
   devices = { "/dev/fuse", { "fuse" } },
-  gpus = { 0, "some", { 1 } },
+  gpus = { 0, {}, "some", { 1 } },
   shm_size = { 0, "big" },
   pull = { "sometimes", true },
 }

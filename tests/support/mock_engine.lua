@@ -4,8 +4,9 @@
 --   local client <close> = mock:connect()
 --
 -- A route is a Lua pattern for "METHOD /path", without version or query, and then its replies in order; the last one
--- repeats. The first route that matches answers, and with none it is a 404. A reply holds `status` (200), `headers`,
--- and `json` or `body`; or else `raw` bytes. `piece` is the bytes a write; `hang` leaves the connection open.
+-- repeats. It may hold `body`, a pattern for the request's. The first route that matches answers, and with none it is
+-- a 404. A reply holds `status` (200), `headers`, and `json` or `body`; or else `raw` bytes. `piece` is the bytes a
+-- write; `hang` leaves the connection open.
 local Daemon = require "tests.support.daemon"
 local json = require "moonpit.base.json"
 local support = require "tests.support"
@@ -27,7 +28,7 @@ end
 local function script(routes)
   local lines = {}
   for index, route in ipairs(routes) do
-    local parts = { ("%q"):format(route[1]) }
+    local parts = { ("body = %q, %q"):format(route.body or "", route[1]) }
     for position = 2, #route do
       parts[position] = render(route[position])
     end
@@ -45,7 +46,10 @@ function Mock.start(routes, options)
     return ("lua5.4 tests/support/mock_server.lua %s %s"):format(support.quote(folder), options.transport)
   end)
   local host = daemon:await("listening on ([^\n]+)\n")
-  return setmetatable({ daemon = daemon, folder = daemon.folder, host = host, socket = host:match("^unix://(.*)") }, Mock)
+  return setmetatable(
+    { daemon = daemon, folder = daemon.folder, host = host, socket = host:match("^unix://(.*)") },
+    Mock
+  )
 end
 
 function Mock:connect(options)

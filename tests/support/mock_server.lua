@@ -37,9 +37,11 @@ local function read_request(peer)
   return line, head, body or ""
 end
 
-local function reply_to(call)
+local function reply_to(call, body)
   for _, route in ipairs(routes) do
-    if call:find("^" .. route[1] .. "$") then return #route > 2 and table.remove(route, 2) or route[2] end
+    if call:find("^" .. route[1] .. "$") and body:find(route.body) then
+      return #route > 2 and table.remove(route, 2) or route[2]
+    end
   end
   return { raw = 'HTTP/1.1 404 Not Found\r\n\r\n{"message":"the mock has no such route"}' }
 end
@@ -51,7 +53,7 @@ local function serve(peer)
   local call = method .. " " .. target:gsub("^/v1%.%d+", ""):gsub("%?.*", "")
   journal:write(("{ call = %q, target = %q, head = %q, body = %q },\n"):format(call, target, head, body))
   journal:flush()
-  local reply = reply_to(call)
+  local reply = reply_to(call, body)
   local step = reply.piece or #reply.raw + 1
   for at = 1, #reply.raw, step do
     assert(peer:send(reply.raw:sub(at, at + step - 1)))

@@ -97,7 +97,7 @@ local function ping(place, retry)
   minor = math.min(minor, NEWEST_MINOR)
   local self = { endpoint = place, minor = minor, version = "1." .. minor, retry = retry }
   self.is_podman = response.headers["Libpod-Api-Version"] ~= nil
-  return setmetatable(self, Api)
+  return setmetatable(self, Api), nil
 end
 
 --- Connects to the first of the places that answers.

@@ -81,7 +81,8 @@ local function tmpfs_of(spec, context)
   local mounts = {}
   for key, value in pairs(spec.tmpfs or {}) do
     local listed = math.type(key) == "integer"
-    mounts[listed and value or key] = tmpfs_options(spec, (listed or value == true) and "" or value, context)
+    mounts[listed and value or key] =
+      tmpfs_options(spec, not listed and type(value) == "string" and value or "", context)
   end
   return next(mounts) and mounts
 end
@@ -124,9 +125,13 @@ local function add_devices(spec, config)
   end
   config.Devices = unless_empty(devices)
   if not spec.gpus then return end
-  local ids = type(spec.gpus) == "table" and tables.copy(spec.gpus) or nil
-  local count = spec.gpus == "all" and -1 or not ids and spec.gpus or 0
-  config.DeviceRequests = { { Count = count, DeviceIDs = ids and unless_empty(ids), Capabilities = { { "gpu" } } } }
+  local request = { Capabilities = { { "gpu" } } }
+  if type(spec.gpus) == "table" then
+    request.DeviceIDs = tables.copy(spec.gpus)
+  else
+    request.Count = spec.gpus == "all" and -1 or spec.gpus
+  end
+  config.DeviceRequests = { request }
 end
 
 ---@param spec moonpit.Spec

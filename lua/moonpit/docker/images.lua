@@ -39,10 +39,10 @@ end
 ---@param reference string
 ---@param reason string
 ---@param cause moonpit.Error?
+---@return moonpit.Error
 local function not_found(reference, reason, cause)
   local message = 'the image "%s" is not available: %s; check its name and your registry login, or build it'
-  errors.raise(
-    "DockerImageNotFound",
+  return errors.DockerImageNotFound(
     message:format(reference, reason),
     { image = reference, reason = reason, cause = cause }
   )
@@ -61,10 +61,10 @@ end
 local function read_report(reference, line, on_progress)
   local report = json.decode(line)
   if type(report) ~= "table" then
-    return not_found(reference, "the engine's report broke off at " .. text.quote(line))
+    error(not_found(reference, "the engine's report broke off at " .. text.quote(line)))
   end
   local failure = type(report.errorDetail) == "table" and words(report.errorDetail.message) or words(report.error)
-  if failure or report.errorDetail then not_found(reference, failure or "the engine gave no reason") end
+  if failure or report.errorDetail then error(not_found(reference, failure or "the engine gave no reason")) end
   local detail = type(report.progressDetail) == "table" and report.progressDetail or {}
   on_progress {
     image = reference,
@@ -84,7 +84,7 @@ local function pull(api, reference, on_progress)
   local function sink(bytes)
     local lines
     lines, rest = ("\n" .. rest .. bytes):match("^(.*)\n(.*)$")
-    if #rest > MAX_LINE then not_found(reference, "the engine's report has a line of over 1 MiB") end
+    if #rest > MAX_LINE then error(not_found(reference, "the engine's report has a line of over 1 MiB")) end
     for line in lines:gmatch("[^\r\n]+") do
       read_report(reference, line, on_progress)
     end
@@ -96,7 +96,9 @@ local function pull(api, reference, on_progress)
     allow = { [400] = true, [401] = true, [403] = true, [404] = true, [500] = true },
     repeatable = true,
   })
-  if response.status >= 400 then not_found(reference, Api.reason(response), Api.refusal("the pull", response)) end
+  if response.status >= 400 then
+    error(not_found(reference, Api.reason(response), Api.refusal("the pull", response)))
+  end
   sink("\n")
 end
 
@@ -108,9 +110,11 @@ end
 function images.ensure(api, spec, on_progress)
   local image = spec.pull ~= "always" and images.inspect(api, spec.image)
   if image then return image end
-  if spec.pull == "never" then not_found(spec.image, 'the engine does not have it, and pull is "never"') end
+  if spec.pull == "never" then error(not_found(spec.image, 'the engine does not have it, and pull is "never"')) end
   pull(api, spec.image, on_progress)
-  return images.inspect(api, spec.image) or not_found(spec.image, "the pull ended without it")
+  image = images.inspect(api, spec.image)
+  if image then return image end
+  error(not_found(spec.image, "the pull ended without it"))
 end
 
 return images

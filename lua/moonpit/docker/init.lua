@@ -104,7 +104,7 @@ function Docker:compare(state, spec)
     for name, wanted in pairs(settings) do
       local live = math.max(config[name] or 0, 0)
       local as_asked = live == math.max(wanted, 0)
-        or name == "NanoCpus" and live < wanted and live == self:info().NCPU * 1000000000
+        or name == "NanoCpus" and live < wanted and live == (self:info().NCPU or 0) * 1000000000
         or name == "MemorySwap" and live == 0 and not self:info().SwapLimit
       if not as_asked then drifted[field] = true end
     end

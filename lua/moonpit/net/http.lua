@@ -76,7 +76,7 @@ function http.connect(request)
   local deadline = loop.deadline(request.timeout)
   repeat
     local done, problem, errno = transfer.handle:done()
-    if done then return Socket.new(transfer:detach()) end
+    if done then return Socket.new(transfer:detach()), nil end
     if problem then return nil, { message = problem, errno = errno } end
   until not loop.wait(transfer, deadline)
   return nil, silence(request.timeout)

@@ -128,10 +128,10 @@ function Socket:flush()
     end
   end
   if self.ending and self.backlog == 0 and self.handle then
-    self.ending, self.deaf = false, true
-    self.handle:shutdown()
+    self.deaf = true
+    self.ending = self.handle:shutdown() == false -- TLS ends with a record of its own, which may not fit yet
   end
-  self:watch(self.reading, self.backlog > 0)
+  self:watch(self.reading, self.backlog > 0 or self.ending == true)
   self:wake_senders()
 end
 

@@ -1,7 +1,6 @@
 -- What each field of a spec may hold.
 local check = require "moonpit.base.check"
 local size = require "moonpit.spec.size"
-local tables = require "moonpit.base.tables"
 
 ---@class moonpit.SpecFields
 ---@field image string
@@ -109,7 +108,7 @@ return {
     return type(value) == "string"
       and #value <= 512
       and value:find("^[A-Za-z0-9[][A-Za-z0-9_.:/@%[%]-]*$")
-      and not value:find("/%.*/")
+      and not value:find("/%.*[/:@]")
       and not value:find("[:/@.]$")
   end),
   name = check.rule("letters, digits, _ . or -, starting with a letter or digit", function(value)
@@ -141,7 +140,7 @@ return {
   seccomp = check.rule('"builtin", "unconfined" or the path of a profile', check.word.accepts),
   devices = check.list_of(matching('a device such as "/dev/fuse" or "/dev/a:/dev/b:rw"', "^/[!-~]+$")),
   gpus = check.rule('"all", a count or a list of device ids', function(value)
-    if type(value) == "table" then return tables.is_list(value) and check.list_of(check.word).accepts(value) end
+    if type(value) == "table" then return #value > 0 and check.list_of(check.word).accepts(value) end
     return value == "all" or check.integer(1).accepts(value)
   end),
   shm_size = size_from(1, "1 byte"),
