@@ -30,7 +30,7 @@ pkg_config = $(shell $(PKG_CONFIG) $1 2>/dev/null)
 LUA_PC ?= $(firstword $(foreach name,lua5.4 lua-5.4 lua54,$(if $(call pkg_config,--modversion $(name)),$(name))) lua)
 LUA_CFLAGS ?= $(call pkg_config,--cflags $(LUA_PC))
 LUA_LIBS ?= $(call pkg_config,--libs $(LUA_PC))
-PACKAGES := libcurl libarchive libcrypto
+PACKAGES := libcurl libarchive libssl libcrypto
 PACKAGE_LIBS := $(call pkg_config,--libs $(PACKAGES))
 
 DIALECT := -std=c11 -D_GNU_SOURCE -Icore -Wall -Wextra $(if $(WERROR),-Werror)

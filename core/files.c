@@ -4,7 +4,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -100,26 +99,11 @@ static int files_touch(lua_State *L) {
   return moonpit_succeed_unless(L, utimensat(check_folder(L), moonpit_check_text(L, 2), times, AT_SYMLINK_NOFOLLOW));
 }
 
-static int files_fnmatch(lua_State *L) {
-  lua_pushboolean(L, fnmatch(moonpit_check_text(L, 1), moonpit_check_text(L, 2), FNM_NOESCAPE) == 0);
-  return 1;
-}
-
 void moonpit_add_files(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"open", files_open},
-      {"stat", files_stat},
-      {"names", files_names},
-      {"readlink", files_readlink},
-      {"realpath", files_realpath},
-      {"mkdir", files_mkdir},
-      {"symlink", files_symlink},
-      {"rename", files_rename},
-      {"unlink", files_unlink},
-      {"chmod", files_chmod},
-      {"touch", files_touch},
-      {"fnmatch", files_fnmatch},
-      {NULL, NULL},
+      {"open", files_open},         {"stat", files_stat},   {"names", files_names},     {"readlink", files_readlink},
+      {"realpath", files_realpath}, {"mkdir", files_mkdir}, {"symlink", files_symlink}, {"rename", files_rename},
+      {"unlink", files_unlink},     {"chmod", files_chmod}, {"touch", files_touch},     {NULL, NULL},
   };
   luaL_setfuncs(L, functions, 0);
 }

@@ -4,6 +4,7 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <errno.h>
+#include <locale.h>
 
 #define WRITER "moonpit.tar_writer"
 #define READER "moonpit.tar_reader"
@@ -107,7 +108,13 @@ static int core_tar_reader(lua_State *L) {
 static int reader_next(lua_State *L) {
   struct tar *tar = check_tar(L, READER);
   struct archive_entry *entry;
+  /* In a UTF-8 locale libarchive would compose the accents in a pax name, which makes it another name. */
+  locale_t bytes = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+  if (!bytes) return moonpit_fail_errno(L, ENOMEM);
+  locale_t previous = uselocale(bytes);
   int result = archive_read_next_header(tar->archive, &entry);
+  uselocale(previous);
+  freelocale(bytes);
   if (result == ARCHIVE_EOF) return 0;
   /* A warning is a name that the locale cannot spell. It is kept as its bytes. */
   if (result != ARCHIVE_OK && result != ARCHIVE_WARN) return fail(L, tar);

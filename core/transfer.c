@@ -2,6 +2,7 @@
 #include "loop.h"
 
 #include <errno.h>
+#include <openssl/ssl.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -211,8 +212,20 @@ static int transfer_number(lua_State *L) {
   return 1;
 }
 
+/* A TLS peer takes an end without close_notify for a broken connection. Gives false until that record is written. */
 static int transfer_shutdown(lua_State *L) {
-  return moonpit_succeed_unless(L, shutdown(active_socket(check_transfer(L)), SHUT_WR));
+  struct transfer *transfer = check_transfer(L);
+  curl_socket_t socket = active_socket(transfer);
+  struct curl_tlssessioninfo *tls = NULL;
+  curl_easy_getinfo(transfer->easy, CURLINFO_TLS_SSL_PTR, &tls);
+  if (tls && tls->backend == CURLSSLBACKEND_OPENSSL && tls->internals) {
+    int result = SSL_shutdown(tls->internals);
+    if (result < 0 && SSL_get_error(tls->internals, result) == SSL_ERROR_WANT_WRITE) {
+      lua_pushboolean(L, false);
+      return 1;
+    }
+  }
+  return moonpit_succeed_unless(L, shutdown(socket, SHUT_WR));
 }
 
 /* TLS holds back bytes that no poll would announce, so read until there are none, or say that more may wait. */

@@ -51,7 +51,7 @@ function core.poller() end
 ---@field give fun(self, bytes: string?): integer adds to the request's body, or ends it; returns the bytes unsent
 ---@field read fun(self): string?, boolean|string|nil raw: bytes and whether more may wait; nil at the end
 ---@field write fun(self, bytes: string, offset: integer?): integer?, string?, integer? raw: how many were taken
----@field shutdown fun(self): true?, string?, integer?
+---@field shutdown fun(self): boolean?, string?, integer? false to be called again when there is room to write
 ---@field number fun(self): integer
 ---@field close fun(self)
 
@@ -139,11 +139,6 @@ function core.chmod(file, mode) end
 ---@param nanoseconds integer
 ---@return true?, string?, integer?
 function core.touch(folder, path, seconds, nanoseconds) end
-
----@param pattern string
----@param name string
----@return boolean
-function core.fnmatch(pattern, name) end
 
 --- Each method returns the bytes that it produced.
 ---@class moonpit.core.TarWriter

@@ -34,6 +34,7 @@ local chores, runnable, next_step = Queue.new(), Queue.new(), {}
 local waiters = {} ---@type table<any, moonpit.Waiter[]>
 local earliest = huge -- no deadline passes before this real time
 local current ---@type moonpit.Runner?
+local limits = {} ---@type table<table, number> by task, or by the loop outside any
 local slice_end = 0
 local last_seen, time_away = now(), 0
 local ready_ids, revisits = {}, {}
@@ -282,7 +283,24 @@ end
 ---@param deadline number on the clock of `loop.now`
 ---@return boolean
 function loop.wait(key, deadline)
+  deadline = math.min(deadline, limits[current or loop] or huge)
   return loop.now() < deadline and await { key = key, deadline = deadline }
+end
+
+local Limit = {
+  __close = function(limit)
+    limits[limit.owner] = limit.before
+  end,
+}
+
+--- For a `<close>` variable: until the scope ends, no wait of this task's lasts beyond `deadline`.
+---@param deadline number
+---@return table
+function loop.limit(deadline)
+  local owner = current or loop
+  local limit = setmetatable({ owner = owner, before = limits[owner] }, Limit)
+  limits[owner] = math.min(deadline, limit.before or huge)
+  return limit
 end
 
 ---@param seconds number

@@ -112,7 +112,9 @@ end
 function Channels:get(user)
   local key = user and tostring(user) ~= self.container.state.user and tostring(user) or ""
   while self.opening[key] do
-    loop.wait(self.opening[key], math.huge) -- the opener's own deadlines bound this
+    if not loop.wait(self.opening[key], loop.deadline(self.patience)) then
+      errors.raise("TimeoutError", "the channel did not open in time; check the engine", { retryable = true })
+    end
   end
   local old = self.open[key]
   if old and old:is_usable() then return old end

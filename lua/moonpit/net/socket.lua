@@ -64,7 +64,7 @@ function Socket:receive()
     return listener.on_end(more --[[@as string?]])
   end
   if #bytes > 0 then listener.on_data(bytes) end
-  if more then loop.soon(self.serve) end
+  if more then loop.revisit(self.id) end
 end
 
 --- Starts reading, or changes who hears of it.

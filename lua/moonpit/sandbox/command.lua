@@ -1,10 +1,11 @@
 -- From what a caller asks to run, through the policy, to what a channel runs.
 local check = require "moonpit.base.check"
 local errors = require "moonpit.errors"
+local loop = require "moonpit.loop"
 local paths = require "moonpit.base.paths"
 local tables = require "moonpit.base.tables"
 
-local command = {}
+local command = { SILENCE = 7 } -- seconds that an engine may take past a deadline, 2 of them the command's own grace
 
 local MAX_ARGUMENT = 128 << 10 -- Linux's limit on one string, with its NUL
 local SCRIPT_PATH = "/proc/self/fd/3"
@@ -74,6 +75,7 @@ function command.prepare(context, given, options)
   for name, value in pairs(request.env) do
     table.insert(prepared.env, name .. "=" .. value)
   end
+  local _ <close> = loop.limit(loop.deadline(request.timeout + command.SILENCE))
   return prepared, context.channels:get(request.user)
 end
 

@@ -43,7 +43,7 @@ local OPTIONS = {
   on_output = check.callback,
 }
 
-local SILENCE = 7 -- seconds past a deadline, of which the command's own grace is 2
+local SILENCE = commands.SILENCE
 local MAX_TAIL = 8 << 20 -- the guest holds this much
 local MAX_LATE = 16 << 20 -- more than the pipes and buffers between a dead command and the host can hold
 local STDIN_PIECE = 128 << 10
@@ -191,7 +191,7 @@ return function(context, given, options)
     record_ending(result, command, ending)
     return result
   end
-  if channel and err:is("TimeoutError") then
+  if err:is("TimeoutError") then
     local message = "the engine was still silent %d s after the deadline, so the command may or may not be running; "
       .. "check the engine, or delete the container"
     err = errors.TimeoutError(message:format(SILENCE), { cause = err })

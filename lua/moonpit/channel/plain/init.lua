@@ -123,10 +123,14 @@ end
 ---@return integer exit_code
 function Plain:exec(options, read, on_output, limit)
   local backend = self.container.client.backend
+  local function ask_in_time(...)
+    local _ <close> = loop.limit(limit.deadline)
+    return self:ask(...)
+  end
   local link <close>, exec_id =
-    self:ask(backend.exec, self.container.id, tables.merge(options, { user = self.user, stdin = read ~= nil }))
+    ask_in_time(backend.exec, self.container.id, tables.merge(options, { user = self.user, stdin = read ~= nil }))
   pump(link, read, on_output, limit)
-  return self:ask(backend.exit_code, exec_id, limit.deadline)
+  return ask_in_time(backend.exit_code, exec_id, limit.deadline)
 end
 
 --- Runs a short script of moonpit's own.
