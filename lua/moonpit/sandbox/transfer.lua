@@ -1,9 +1,11 @@
 -- Files between the host and the sandbox: batches held in memory, and whole trees, streamed.
 local HostSink = require "moonpit.tree.host_sink"
 local check = require "moonpit.base.check"
+local core = require "moonpit.core"
 local errors = require "moonpit.errors"
 local glob = require "moonpit.base.glob"
 local host_source = require "moonpit.tree.host_source"
+local paths = require "moonpit.base.paths"
 local tables = require "moonpit.base.tables"
 local tree = require "moonpit.tree"
 
@@ -67,8 +69,8 @@ function transfer.upload_files(context, list, options)
     local path, err = errors.attempt(context.locate_new_file, context, file.path, "upload_files", options)
     outcomes[index] = { path = path or file.path, error = err }
     if path then
-      file.path, file.outcome = path, outcomes[index]
-      wanted[#wanted + 1], unsettled[file.outcome] = file, true
+      wanted[#wanted + 1] = { path = path, content = file.content, mode = file.mode, outcome = outcomes[index] }
+      unsettled[outcomes[index]] = true
     end
   end
   local _, broken = errors.attempt(function()
@@ -110,8 +112,9 @@ end
 ---@param options moonpit.TreeOptions
 ---@return moonpit.TreeSettings
 local function settings_for(context, direction, root, options)
-  local excluded = {}
-  for _, pattern in ipairs(type(options.exclude) == "table" and options.exclude or { options.exclude }) do
+  local excluded, patterns = {}, options.exclude or {}
+  if type(patterns) == "string" then patterns = { patterns } end
+  for _, pattern in ipairs(patterns) do
     tables.append(excluded, glob.compile((pattern:gsub("(.)/+$", "%1"))))
   end
   return {
@@ -133,7 +136,12 @@ end
 function transfer.upload(context, host_path, path, options)
   check.value(host_path, check.word, "the host path")
   options = check.options(options, TREE, "upload option")
-  path = context:locate(path or ".", "write", "upload", options)
+  local stat = core.stat(nil, host_path, true)
+  if path and stat and paths.type_of(stat.mode) == "file" then
+    path = context:locate_new_file(path, "upload", options)
+  else
+    path = context:locate(path or ".", "write", "upload", options)
+  end
   local settings = settings_for(context, "upload", host_path, options)
   local sink <close> = context:channel(options):sink(path)
   return tree.copy(host_source(host_path, settings.excluded), sink, settings)

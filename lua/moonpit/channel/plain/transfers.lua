@@ -13,6 +13,13 @@ local NEW_FILE_MODE, NEW_FOLDER_MODE = tonumber("644", 8), tonumber("755", 8)
 local TAR_OVERHEAD = 1 << 20
 local REFUSALS = { ["read-only"] = "read_only", ["no space"] = "no_space", ["cannot overwrite"] = "already_exists" }
 
+---@param channel moonpit.PlainChannel
+---@param path string
+---@return boolean
+local function is_hidden(channel, path)
+  return channel.container.client.backend:hides_from_archive(channel.container.state, path)
+end
+
 --- Follows links as commands would. A missing container is raised, so that nil always means a missing file.
 ---@param channel moonpit.PlainChannel
 ---@param path string
@@ -20,12 +27,38 @@ local REFUSALS = { ["read-only"] = "read_only", ["no space"] = "no_space", ["can
 ---@return string path
 local function look(channel, path)
   local container, backend = channel.container, channel.container.client.backend
-  if backend:hides_from_archive(container.state, path) then channel:unsupported("a transfer in a tmpfs") end
+  if is_hidden(channel, path) then channel:unsupported("a transfer in a tmpfs") end
   local stat = backend:stat_path(container.id, path)
   if not stat then container:require_running() end
   if not (stat and stat.target) then return stat, path end
-  if backend:hides_from_archive(container.state, stat.target) then channel:unsupported("a transfer in a tmpfs") end
+  if is_hidden(channel, stat.target) then channel:unsupported("a transfer in a tmpfs") end
   return backend:stat_path(container.id, stat.target), stat.target
+end
+
+--- The engine answers alike for a path that is missing and for one below a file.
+---@param channel moonpit.PlainChannel
+---@param path string
+---@return moonpit.Error
+local function absence(channel, path)
+  local stat, folder = nil, path
+  while not stat and folder ~= "/" do
+    folder = paths.split(folder)
+    stat = look(channel, folder)
+  end
+  return file_error.new(stat and stat.type ~= "directory" and "not_a_directory" or "file_not_found", path)
+end
+
+--- Docker packs nothing for a path that is not UTF-8, so that has to be picked out of a folder that is.
+---@param path string
+---@return string packed
+---@return string below
+local function split_for_engine(path)
+  local below = ""
+  while not utf8.len(path) do
+    local folder, name = paths.split(path)
+    path, below = folder, paths.join(name, below)
+  end
+  return path, below
 end
 
 ---@param path string
@@ -36,17 +69,27 @@ function transfers:source(path, _, limit)
   return function(visit)
     local container = self.container
     local stat, real = look(self, path)
-    if stat and stat.type == "other" then error(file_error.new("not_a_file", path)) end
+    if not stat then error(absence(self, path)) end
+    if stat.type == "other" then error(file_error.new("not_a_file", path)) end
+    local packed, below = split_for_engine(real)
     local most = math.min(limit, math.maxinteger // 4) * 2 + TAR_OVERHEAD
-    local spool <close> = stat and self:ask(container.client.backend.get_archive, container.id, real, most)
-    if not spool then error(file_error.new("file_not_found", path)) end
-    tar.source(spool, real ~= "/")(function(entry, read)
-      if not entry.same_as then return visit(entry, read) end
-      self:source(paths.join(real, entry.same_as), {}, limit)(function(original, read_original) -- a hard link
-        original.path = entry.path
-        visit(original, read_original)
+    local spool <close> = self:ask(container.client.backend.get_archive, container.id, packed, most)
+    local found = false
+    if spool then
+      tar.source(spool, packed ~= "/")(function(entry, read)
+        if below ~= "" and not paths.within(entry.path, below) then return end
+        found, entry.path = true, below == "" and entry.path or entry.path:sub(#below + 2)
+        if entry.type == "directory" and is_hidden(self, paths.join(real, entry.path)) then
+          entry.problem = "a mount that the engine cannot read"
+        end
+        if not entry.same_as then return visit(entry, read) end
+        self:source(paths.join(packed, entry.same_as), {}, limit)(function(original, read_original) -- a hard link
+          original.path = entry.path
+          visit(original, read_original)
+        end)
       end)
-    end)
+    end
+    if not found then error(file_error.new("file_not_found", path)) end
   end
 end
 
