@@ -7,12 +7,15 @@ local file_error = require "moonpit.base.file_error"
 local loop = require "moonpit.loop"
 local text = require "moonpit.base.text"
 
+--- The whole input, or a function that gives its next piece, or a source of moonpit's own that need not be polled.
+---@alias moonpit.Stdin string|(fun(): string?)|{ read_on_loop: fun(key: any): string? }
+
 ---@class moonpit.ExecuteOptions
 ---@field timeout number?
 ---@field cwd string?
 ---@field env table<string, string>?
 ---@field user string|integer|nil
----@field stdin string|(fun(): string?)|nil the whole input, or a function that gives its next piece
+---@field stdin moonpit.Stdin?
 ---@field max_output_size integer|false|nil
 ---@field keep "head"|"ends"|nil
 ---@field split boolean?
@@ -36,7 +39,9 @@ local OPTIONS = {
   cwd = check.word,
   env = check.environment,
   user = check.user,
-  stdin = check.either(check.string, check.callback),
+  stdin = check.rule("a string, or a function", function(value)
+    return type(value) == "string" or type(value) == "function" or type(value) == "table" and value.read_on_loop
+  end),
   max_output_size = check.or_false(check.integer(1)),
   keep = check.one_of("head", "ends"),
   split = check.boolean,
@@ -72,9 +77,10 @@ local function polling_reader(next_piece)
   end
 end
 
----@param stdin string|(fun(): string?)|nil
+---@param stdin moonpit.Stdin?
 ---@return (fun(key: any): string?)?
 local function input_reader(stdin)
+  if type(stdin) == "table" then return stdin.read_on_loop end
   if type(stdin) ~= "string" then return stdin and polling_reader(stdin) end
   local offset = 0
   return function()
@@ -104,7 +110,7 @@ end
 ---@param context moonpit.Context
 ---@param channel moonpit.Channel
 ---@param command moonpit.Command
----@param stdin string|(fun(): string?)|nil
+---@param stdin moonpit.Stdin?
 ---@param on_output fun(bytes: string, is_stderr: boolean)
 ---@return moonpit.Ending
 local function run(context, channel, command, stdin, on_output)
@@ -115,7 +121,7 @@ local function run(context, channel, command, stdin, on_output)
   local ending = attempt()
   if ending.cwd_errno == ENOENT and command.cwd == context.working_dir then
     channel:restore_folder(command.cwd)
-    if type(stdin) ~= "function" then ending = attempt() end -- a function cannot start over
+    if not stdin or type(stdin) == "string" then ending = attempt() end -- a stream cannot start over
   end
   if ending.cwd_errno then error(file_error.from_errno(ending.cwd_errno, command.cwd)) end
   return ending

@@ -42,7 +42,7 @@ local function execute(options)
   local words = options.words
   local result = box:execute(#words == 1 and words[1]:find("[%s|&;<>$]") and words[1] or words, {
     timeout = options.timeout,
-    stdin = stdin.read,
+    stdin = { read_on_loop = stdin.read },
     split = true,
     max_output_size = options.json and JSON_OUTPUT or 1,
     on_output = not options.json and pass_on or nil,
