@@ -11,6 +11,7 @@ local tables = require "moonpit.base.tables"
 
 ---@class moonpit.ConnectOptions
 ---@field host string? an address as in DOCKER_HOST
+---@field context string? the name of a Docker context
 ---@field tls moonpit.TlsOptions|boolean|nil
 ---@field backend "docker"?
 ---@field policy table? a table of hooks, or a list of them, outermost first
@@ -27,8 +28,14 @@ local Client = { __name = "moonpit.Client" }
 Client.__index = Client
 
 local EVENT_VERSION = 1
-local OPTIONS =
-  { host = check.word, tls = Docker.TLS, backend = check.one_of("docker"), policy = check.table, log = check.callback }
+local OPTIONS = {
+  host = check.word,
+  context = check.word,
+  tls = Docker.TLS,
+  backend = check.one_of("docker"),
+  policy = check.table,
+  log = check.callback,
+}
 local DELAY = check.rule("a number of seconds, or false", function(value)
   return value == false or value == 0 or check.seconds.accepts(value)
 end)
