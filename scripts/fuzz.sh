@@ -21,12 +21,13 @@ export LUA_PATH="./?.lua;./?/init.lua;;"
 for name in "$@"; do
   export CORPUS=build/fuzz/corpus/$name MOONPIT_FUZZ=tests/fuzz/$name.lua
   mkdir -p "$CORPUS"
-  fuzzer=build/fuzz/$name
+  fuzzer=("build/fuzz/$name")
   if [[ -f $MOONPIT_FUZZ ]]; then
-    fuzzer=build/fuzz/lua
+    # A leak check after each input would take Lua's uncollected garbage for a lead. The one at exit still runs.
+    fuzzer=(build/fuzz/lua -detect_leaks=0)
     build/moonpit run <(echo "$WRITE_SEEDS")
   fi
-  "$fuzzer" -max_total_time="$seconds" -timeout=20 -artifact_prefix="build/fuzz/$name-" "$CORPUS" 2>"$CORPUS.log" ||
+  "${fuzzer[@]}" -max_total_time="$seconds" -timeout=20 -artifact_prefix="build/fuzz/$name-" "$CORPUS" 2>"$CORPUS.log" ||
     { tail -n 40 "$CORPUS.log" >&2 && die "$name failed"; }
   say "$name: $(tail -n 1 "$CORPUS.log")"
 done

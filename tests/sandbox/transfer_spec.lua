@@ -70,6 +70,33 @@ describe("upload and download", function()
     assert.equal("", run(box, "find a ! -user 1000"))
   end)
 
+  local ON_A_VOLUME = {
+    channels = support.BOTH_CHANNELS,
+    policy = {
+      create = function(proceed, request)
+        request.body.Volumes = { ["/workspace"] = {} }
+        return proceed(request)
+      end,
+    },
+  }
+  support.in_sandbox("keep a name of 255 bytes, as does every file tool", ON_A_VOLUME, function(box)
+    local scratch <close>, name = support.scratch(), ("n"):rep(255)
+    local path = "/workspace/" .. name .. "/" .. name
+    files.put(box, { [path] = "old" })
+    must(box:download(".", scratch.path))
+    must(box:upload(scratch.path, "copy"))
+    assert.equal("old", files.get(box, "copy/" .. name .. "/" .. name))
+    if box.channel == "plain" then return end
+    must(box:write(path, "older"))
+    must(box:edit(path, "older", "new"))
+    assert.equal("new", must(box:read(path)).content)
+    assert.equal(path, must(box:ls(name)).entries[1].path)
+    assert.same({ path }, must(box:glob("n*/*")).matches)
+    assert.equal(path, must(box:grep("new")).matches[1].path)
+    must(box:rename(path, "moved/" .. name))
+    assert.equal(2, must(box:delete("moved")).removed)
+  end)
+
   support.in_sandbox("copy one file, which the sandbox's user then owns", BOTH_AS_USER, function(box)
     local scratch <close> = support.scratch()
     local path = scratch.path

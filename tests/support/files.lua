@@ -5,8 +5,9 @@ local support = require "tests.support"
 
 local files = {}
 
+-- fuse-overlayfs takes no name over 251 bytes, so the longest of all has a test of its own, on a volume.
 files.ODD_NAMES =
-  { "a:b", "trailing ", "new\nline", "-dash", "caf\xE9", "café", "e\u{301}", "%41 +&?#", "b\\*[", ("n"):rep(255) }
+  { "a:b", "trailing ", "new\nline", "-dash", "caf\xE9", "café", "e\u{301}", "%41 +&?#", "b\\*[", ("n"):rep(251) }
 
 function files.octal(digits)
   return tonumber(digits, 8)
