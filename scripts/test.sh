@@ -20,6 +20,9 @@ echo 'require "busted.runner" { standalone = false }' >"$scratch/busted"
 export LUA_PATH="$PWD/lua/?.lua;$PWD/lua/?/init.lua;${LUA_PATH:-;}"
 export LUA_CPATH="$PWD/build/lib/?.so;${LUA_CPATH:-;}"
 export ASAN_OPTIONS="detect_leaks=1:log_path=$scratch/report${ASAN_OPTIONS:+:$ASAN_OPTIONS}"
+# libedit never frees its copy of a key function's name. moonpit itself has no wide strings.
+echo leak:wcsdup >"$scratch/leaks"
+export LSAN_OPTIONS=suppressions=$scratch/leaks:print_suppressions=0
 export UBSAN_OPTIONS="print_stacktrace=1:log_path=$scratch/report${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}"
 
 # The program would apply the user's own policy and defaults to every spec.

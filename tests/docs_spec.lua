@@ -1,0 +1,49 @@
+-- Every Lua example in the README and the docs runs.
+local lfs = require "lfs"
+local moonpit = require "moonpit"
+local support = require "tests.support"
+local tables = require "moonpit.base.tables"
+
+local pages = { "README.md" }
+for name in lfs.dir("docs") do
+  if name:find("%.md$") then table.insert(pages, "docs/" .. name) end
+end
+table.sort(pages)
+
+--- The docs' image stands for the tests' own, and a name in them for one that nothing else uses.
+local function for_this_engine(source)
+  local names = setmetatable({}, {
+    __index = function(known, name)
+      known[name] = ('name = "%s"'):format(support.unique(name))
+      return known[name]
+    end,
+  })
+  return (source:gsub("python:3%.13%-slim", support.DEBIAN):gsub('%f[%w_]name = "(thread%-%d+)"', names))
+end
+
+for _, page in ipairs(pages) do
+  local content = support.read_file(page)
+  describe(page, function()
+    for at, source in content:gmatch("()\n *```lua\n(.-)\n *```") do
+      local line = select(2, content:sub(1, at):gsub("\n", "")) + 1
+      support.it("has an example that runs at line " .. line, function()
+        local client <close> = support.connect()
+        local bound = { moonpit = moonpit, client = client, print = function() end }
+        local environment = setmetatable(tables.merge(_G, bound), { __index = _G })
+        support.must(load(("\n"):rep(line) .. for_this_engine(source), "@" .. page, "t", environment))()
+      end)
+    end
+
+    it("links only to what exists", function()
+      for file, anchor in content:gmatch("%]%(([^):#]*)#?([^):]*)%)") do
+        local target = file == "" and page or (page:match("^.*/") or "") .. file
+        assert(lfs.attributes(target), target .. " does not exist")
+        local found = anchor == ""
+        for heading in (found and "" or support.read_file(target)):gmatch("\n#+ ([^\n]+)") do
+          found = found or heading:lower():gsub("[^%w _-]", ""):gsub(" ", "-") == anchor
+        end
+        assert(found, ("%s has no heading for #%s"):format(target, anchor))
+      end
+    end)
+  end)
+end
