@@ -25,7 +25,7 @@ function terminal.next_signal() end
 function terminal.watch(thread) end
 
 ---@class moonpit.terminal.Editor
----@field read fun(self, prompt: string, next_byte: (fun(): integer?), complete: fun(typed: string): string?, string?): string?
+---@field read fun(self, prompt: string, next_byte: function, complete: function): string?
 ---@field remember fun(self, line: string, history_file: string?)
 ---@field resize fun(self)
 

@@ -31,7 +31,7 @@ Examples:
 ---@param name string
 ---@return moonpit.Subcommand
 local function subcommand(name)
-  return require("moonpit.cli.commands." .. name)
+  return (require("moonpit.cli.commands." .. name))
 end
 
 ---@param parser table

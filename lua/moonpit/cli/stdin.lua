@@ -1,4 +1,5 @@
 -- The program's standard input, on the loop.
+local host = require "moonpit.base.host"
 local loop = require "moonpit.loop"
 local terminal = require "moonpit.terminal"
 
@@ -17,7 +18,7 @@ end
 ---@param most integer?
 ---@return string? bytes nil at the end
 function stdin.read(key, most)
-  local bytes = terminal.read(most or 128 << 10)
+  local bytes = terminal.read(most or host.CHUNK)
   if bytes == "" then
     id, waiting = id or loop.register(on_readable), key
     loop.poller():watch(0, id, true, false)

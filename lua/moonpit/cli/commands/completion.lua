@@ -5,7 +5,7 @@ local console = require "moonpit.cli.console"
 local completion = {
   summary = "Print a completion script for bash, zsh or fish.",
   operands = "SHELL",
-  examples = "   source <(moonpit completion bash)\n   moonpit completion fish >~/.config/fish/completions/moonpit.fish",
+  examples = "   source <(moonpit completion bash)\n   moonpit completion fish | source",
 }
 
 ---@param parser table

@@ -39,7 +39,7 @@ local function transfer(options)
   local to_name, to = split(options.destination)
   if (from_name == nil) == (to_name == nil) then error("write exactly one of the two paths as NAME:PATH", 0) end
   local client <close> = setup.connect(options)
-  local container = setup.running(must(moonpit.provisioner(client):find(from_name or to_name)))
+  local container = setup.running(must(moonpit.provisioner(client):find(assert(from_name or to_name))))
   local box <close> = must(moonpit.sandbox(container))
   local result = (to_name and copy.put or copy.get)(box, from, to, options.exclude)
   json.list(result.skipped)

@@ -1,4 +1,5 @@
 -- moonpit run
+local console = require "moonpit.cli.console"
 local errors = require "moonpit.errors"
 local moonpit = require "moonpit"
 local setup = require "moonpit.cli.setup"
@@ -38,10 +39,8 @@ function run.run(options)
   moonpit.connect = setup.connector(options)
   _G.arg = table.move(argv, 0, #argv, #options.arguments - #argv, {})
   local ok, err = xpcall(script, locate, table.unpack(options.arguments))
-  if ok then
-    ok, err = moonpit.run()
-  end
   if not ok then error(err, 0) end
+  console.must(moonpit.run())
 end
 
 return run

@@ -17,7 +17,10 @@ local must = console.must
 ---@field help string
 ---@field run fun(session: moonpit.Session, ...: string)
 
-local commands = { list = {} } ---@type { list: moonpit.ReplCommand[], [string]: function }
+local commands = {}
+
+---@type moonpit.ReplCommand[]
+commands.list = {}
 
 ---@param usage string
 ---@param help string
