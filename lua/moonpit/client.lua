@@ -4,8 +4,11 @@ local Policy = require "moonpit.policy"
 local check = require "moonpit.base.check"
 local core = require "moonpit.core"
 local errors = require "moonpit.errors"
+local events = require "moonpit.events"
+local loop = require "moonpit.loop"
 local specs = require "moonpit.spec"
 local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
 
 ---@alias moonpit.Log fun(level: "warn"|"error", message: string)
 
@@ -15,6 +18,7 @@ local tables = require "moonpit.base.tables"
 ---@field tls moonpit.TlsOptions|boolean|nil
 ---@field backend "docker"?
 ---@field policy table? a table of hooks, or a list of them, outermost first
+---@field event_details ("command"|"env"|"output"|"message")[]? what events hold although it may be secret
 ---@field log moonpit.Log? hears of fallbacks and failed clean-up; by default nobody does
 
 ---@class moonpit.Client
@@ -23,17 +27,18 @@ local tables = require "moonpit.base.tables"
 ---@field log moonpit.Log
 ---@field sandboxes table<moonpit.Sandbox, true> those that are open
 ---@field private closed boolean?
+---@field private details string[]? for events; nil if nobody listens to them
+---@field private id string the start of its operations' ids
 ---@field private operations integer
 local Client = { __name = "moonpit.Client" }
 Client.__index = Client
 
-local EVENT_VERSION = 1
 local OPTIONS = {
   host = check.word,
-  context = check.word,
   tls = Docker.TLS,
   backend = check.one_of("docker"),
   policy = check.table,
+  event_details = events.DETAILS,
   log = check.callback,
 }
 local DELAY = check.rule("a number of seconds, or false", function(value)
@@ -58,6 +63,8 @@ function Client.connect(options)
   end
   local policy = Policy.new(options.policy, log)
   local self = setmetatable({ policy = policy, log = log, sandboxes = {}, operations = 0 }, Client)
+  self.id = text.hex(core.random(8))
+  if not policy:is_only("event", events.ignore) then self.details = tables.copy(options.event_details or {}) end
   local function retry(request)
     return policy:decide("retry", request, DELAY)
   end
@@ -69,8 +76,10 @@ end
 --- Tells the policy's event hook.
 ---@param event table
 function Client:emit(event)
-  event.version, event.time = EVENT_VERSION, core.time()
-  self.policy:consult("event", event, check.anything)
+  if not self.details then return end
+  local shown = events.disclose(event, self.details)
+  shown.version, shown.time = events.VERSION, core.time()
+  self.policy:consult("event", shown, check.anything)
 end
 
 --- The error that a caller gets for `err`.
@@ -78,35 +87,49 @@ end
 ---@param operation string
 ---@return moonpit.Error
 function Client:report(err, operation)
-  return self.policy:consult("error", { error = err, operation = operation }, AN_ERROR)
+  return self.policy:consult("error", { error = err, operation = operation }, AN_ERROR, err)
 end
 
 ---@param client moonpit.Client
----@param start table the start event
----@param began number
+---@param operation string
+---@param finish (fun(ok: boolean, first: any))? sends the finish event
 ---@param ok boolean
 ---@param ... any
 ---@return any ...
-local function conclude(client, start, began, ok, ...)
+local function conclude(client, operation, finish, ok, ...)
   local first = ...
-  local failure = not ok and first or nil
-  local returned = errors.is(failure) and not failure.unwinding
-  if returned then failure = client:report(failure, start.operation) end
-  local result = ok and type(first) == "table" and first or {}
-  local err = errors.is(failure) and failure or rawget(result, "error")
-  client:emit {
-    type = "finish",
-    id = start.id,
-    operation = start.operation,
-    sandbox = start.sandbox or rawget(result, "short_id"),
-    duration = core.now() - began,
-    outcome = err and err.unwinding and "cancelled" or (err or not ok) and "error" or "ok",
-    code = err and err.code,
-    exit_code = start.operation == "execute" and result.exit_code or nil,
-  }
+  local returned = not ok and errors.is(first) and not first.unwinding
+  if returned then first = client:report(first, operation) end
+  if finish then finish(ok, first) end
   if ok then return ... end
-  if returned then return nil, failure end
-  error(failure, 0)
+  if returned then return nil, first end
+  error(first, 0)
+end
+
+--- Sends an operation's start event.
+---@private
+---@param operation string
+---@param sandbox string?
+---@param facts table
+---@return fun(ok: boolean, first: any) finish
+function Client:announce(operation, sandbox, facts)
+  self.operations = self.operations + 1
+  facts.id, facts.operation, facts.sandbox = ("%s-%d"):format(self.id, self.operations), operation, sandbox
+  self:emit(tables.merge(facts, { type = "start" }))
+  local began = core.now()
+  return function(ok, first)
+    facts.type, facts.duration = "finish", core.now() - began
+    self:emit(tables.merge(facts, events.ending(operation, ok, first)))
+  end
+end
+
+--- A task that was cancelled during the start event must not begin the operation.
+---@param action function
+---@param ... any
+---@return any ...
+local function unless_cancelled(action, ...)
+  loop.pause()
+  return action(...)
 end
 
 --- Runs one public operation between its two events, and returns an outside failure as `nil, err`.
@@ -117,10 +140,9 @@ end
 ---@return any ...
 function Client:perform(operation, sandbox, action, ...)
   if self.closed then check.fail("%s was called after its client was closed; connect again", operation) end
-  self.operations = self.operations + 1
-  local start = { id = self.operations, operation = operation, sandbox = sandbox }
-  self:emit(tables.merge(start, { type = "start" }))
-  return conclude(self, start, core.now(), pcall(action, ...))
+  if not self.details then return conclude(self, operation, nil, pcall(action, ...)) end
+  local finish = self:announce(operation, sandbox, events.facts(operation, ...))
+  return conclude(self, operation, finish, pcall(unless_cancelled, action, ...))
 end
 
 --- The whole spec that this client would run: unset fields filled, and admitted. Raises a refusal.
@@ -153,9 +175,10 @@ function Client:__tostring()
 end
 
 --- Closes the sandboxes that are still open, which removes the managed ones.
-function Client:close()
+---@param body_error any what ended the scope, for the cleanup hook
+function Client:close(body_error)
   while next(self.sandboxes) do
-    next(self.sandboxes):close()
+    next(self.sandboxes):close(body_error)
   end
   self.closed = true
 end

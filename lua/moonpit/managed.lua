@@ -11,7 +11,7 @@ local managed = {}
 ---@class moonpit.ManagedOptions: moonpit.SandboxOptions
 ---@field verify_timeout boolean? true by default
 ---@field verify_python boolean?
----@field lifeline boolean? true by default: the container goes when this process dies
+---@field lifeline boolean? true unless the policy says otherwise: the container goes when this process dies
 ---@field on_progress fun(progress: moonpit.PullProgress)?
 
 local OPTIONS = tables.merge(Sandbox.OPTIONS, {
@@ -27,11 +27,14 @@ local FATE = check.one_of("remove", "keep")
 ---@param options moonpit.ManagedOptions
 ---@return moonpit.Sandbox
 local function open(client, spec, options)
-  options = tables.merge({ verify_timeout = true, lifeline = true }, options)
-  local container, lifeline = Provisioner.launch(client, client:resolve(spec), options)
-  return Sandbox.over(container, options, lifeline, function(cut_lifeline, body_error)
-    local request = { container = container, error = body_error, lifeline = options.lifeline }
-    local keep = client.policy:consult("cleanup", request, FATE) == "keep"
+  spec, options = client:resolve(spec), tables.merge({ verify_timeout = true }, options)
+  if options.lifeline == nil then
+    options.lifeline = client.policy:decide("lifeline", { spec = spec }, check.boolean)
+  end
+  local container, lifeline = Provisioner.launch(client, spec, options)
+  return Sandbox.over(container, options, lifeline, function(cut_lifeline, ending)
+    local request = tables.merge(ending, { container = container, lifeline = options.lifeline })
+    local keep = client.policy:consult("cleanup", request, FATE, "remove") == "keep"
     if keep and not lifeline then return true end
     if keep then
       client.log("warn", "the cleanup hook can keep a container only if it was made with lifeline = false")

@@ -6,6 +6,7 @@ local errors = require "moonpit.errors"
 local fields = require "moonpit.spec.fields"
 local loop = require "moonpit.loop"
 local names = require "moonpit.spec.labels"
+local overrides = require "moonpit.docker.overrides"
 local specs = require "moonpit.spec"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
@@ -50,7 +51,8 @@ function Provisioner.launch(client, spec, options)
     labels = policy:decide("labels", { spec = spec, fingerprint = fingerprint(client, spec) }, fields.labels),
     lifeline = options.lifeline,
     adjust = function(body)
-      return policy:decide("create", { spec = spec, backend = backend.name, body = body }, check.table)
+      local request = { spec = spec, backend = backend.name, body = body }
+      return overrides.record(policy:decide("create", request, check.table), spec)
     end,
     on_progress = function(progress)
       client:emit(tables.merge(progress, { type = "pull" }))
@@ -60,6 +62,14 @@ function Provisioner.launch(client, spec, options)
   return Container.new(client, state), link
 end
 
+---@param client moonpit.Client
+---@param spec moonpit.Spec
+---@param options moonpit.ProvisionOptions
+---@return moonpit.Container
+local function provision(client, spec, options)
+  return (Provisioner.launch(client, client:resolve(spec), options))
+end
+
 --- Creates and starts a container. It lives until it is deleted, and runs until its lifetime ends.
 ---@param spec moonpit.SpecFields
 ---@param options moonpit.ProvisionOptions?
@@ -67,9 +77,7 @@ end
 ---@return moonpit.Error?
 function Provisioner:provision(spec, options)
   spec, options = specs.new(spec), check.options(options, OPTIONS, "provision option")
-  return self.client:perform("provision", nil, function()
-    return (Provisioner.launch(self.client, self.client:resolve(spec), options))
-  end)
+  return self.client:perform("provision", nil, provision, self.client, spec, options)
 end
 
 --- The fingerprint that a container made from this spec by this client would carry.
@@ -94,7 +102,7 @@ function Provisioner:find(name)
     if state then return Container.new(self.client, state) end
     local message = "no container is named %s; list them, or provision it"
     errors.raise("NotFoundError", message:format(text.quote(name)), { name = name })
-  end)
+  end, name)
 end
 
 --- Every container that moonpit or agent-container-sandbox created, running or not.
@@ -145,16 +153,40 @@ end
 local function reuse(client, spec, container)
   local request = { spec = spec, container = container }
   request.fingerprints = { fingerprint(client, spec), fingerprint(client, spec, true) }
-  request.drifted, request.image_changed = client.backend:compare(container.state, spec)
+  local drifted, image_changed = client.backend:compare(container.state, spec)
+  request.drifted, request.image_changed = overrides.excuse(drifted, container.labels), image_changed
   local verdict = client.policy:decide("reuse", request, VERDICT)
   if verdict == "reuse" then return container end
   if verdict == "replace" then
+    client:emit { type = "replace", sandbox = container.short_id, name = container.name }
     delete(client, container)
     return nil
   end
   client.backend:act(container.id, container.status == "paused" and "unpause" or "start")
   container:require_running()
   return container
+end
+
+---@param client moonpit.Client
+---@param given moonpit.Spec
+---@param options moonpit.ProvisionOptions
+---@return moonpit.Container
+local function get_or_create(client, given, options)
+  local spec, deadline = client:resolve(given), loop.deadline(RACE_PATIENCE)
+  repeat
+    local state = client.backend:find(spec.name)
+    local container, err
+    if not state then
+      container, err = errors.attempt(Provisioner.launch, client, spec, options)
+      if not container and err.code ~= "name_conflict" then error(err) end
+    elseif not is_in_flux(state) then
+      container = reuse(client, spec, Container.new(client, state))
+    end
+    if container then return container end
+    loop.sleep(0.02)
+  until loop.now() >= deadline
+  local message = 'the name "%s" has been taken and not ready for %d s; delete that container, and retry'
+  error(errors.TimeoutError(message:format(spec.name, RACE_PATIENCE), { retryable = true }))
 end
 
 --- The running container of this name if it matches the spec, or else a new one. Racing callers all get the same.
@@ -165,24 +197,7 @@ end
 function Provisioner:get_or_create(spec, options)
   spec, options = specs.new(spec), check.options(options, OPTIONS, "get_or_create option")
   if not spec.name then check.fail('get_or_create needs the spec field "name"; give one, or call provision') end
-  local client = self.client
-  return client:perform("get_or_create", nil, function()
-    local resolved, deadline = client:resolve(spec), loop.deadline(RACE_PATIENCE)
-    repeat
-      local state = client.backend:find(resolved.name)
-      local container, err
-      if not state then
-        container, err = errors.attempt(Provisioner.launch, client, resolved, options)
-        if not container and err.code ~= "name_conflict" then error(err) end
-      elseif not is_in_flux(state) then
-        container = reuse(client, resolved, Container.new(client, state))
-      end
-      if container then return container end
-      loop.sleep(0.02)
-    until loop.now() >= deadline
-    local message = 'the name "%s" has been taken and not ready for %d s; delete that container, and retry'
-    errors.raise("TimeoutError", message:format(resolved.name, RACE_PATIENCE), { retryable = true })
-  end)
+  return self.client:perform("get_or_create", nil, get_or_create, self.client, spec, options)
 end
 
 return Provisioner

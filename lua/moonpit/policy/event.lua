@@ -1,4 +1,2 @@
--- event: hears of each operation. The library keeps no record by itself.
-
----@type moonpit.Hook
-return function() end
+-- event: hears of each operation. The library keeps no record by itself, and builds no event that only this would hear.
+return require("moonpit.events").ignore

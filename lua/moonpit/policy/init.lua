@@ -10,16 +10,22 @@ local tables = require "moonpit.base.tables"
 ---@class moonpit.Policy
 ---@field private stacks table<string, moonpit.Proceed>
 ---@field private defaults table<string, moonpit.Proceed>
+---@field private modules table<string, moonpit.Hook>
 ---@field private log moonpit.Log
 local Policy = {}
 Policy.__index = Policy
 
+local NAMES =
+  "defaults admit fingerprint labels create reuse lifeline open command path entry egress cleanup retry error event"
 local HOOKS = {}
-for name in
-  ("defaults admit fingerprint labels create reuse command path entry cleanup retry error event"):gmatch("%S+")
-do
+for name in NAMES:gmatch("%S+") do
   HOOKS[name] = check.callback
 end
+local OBSERVERS = { error = true, event = true }
+
+--- The observers that are running, by task, or by the loop outside any.
+---@type table<table, table<moonpit.Hook, boolean>>
+local observing = setmetatable({}, { __mode = "k" })
 
 ---@return nil
 ---@return string
@@ -32,7 +38,38 @@ end
 ---@return moonpit.Proceed
 local function stack(hook, below)
   return function(request)
+    if type(request) ~= "table" then error("proceed needs the request; call proceed(request)", 2) end
     return hook(below, request)
+  end
+end
+
+--- For a `<close>` variable: until the scope ends, the hook counts as running, or as not.
+---@param running table<moonpit.Hook, boolean>
+---@param hook moonpit.Hook
+---@param state boolean
+---@return table
+local function mark(running, hook, state)
+  local before = running[hook]
+  running[hook] = state
+  return tables.guard(function()
+    running[hook] = before
+  end)
+end
+
+--- An observer hears of every call but its own, which would have no end. It does hear of those made below it.
+---@param hook moonpit.Hook
+---@return moonpit.Hook
+local function deaf_to_itself(hook)
+  return function(proceed, request)
+    local owner = loop.current_task() or loop
+    local running = observing[owner] or {}
+    observing[owner] = running
+    if running[hook] then return proceed(request) end
+    local _ <close> = mark(running, hook, true)
+    return hook(function(passed)
+      local _ <close> = mark(running, hook, false)
+      return proceed(passed)
+    end, request)
   end
 end
 
@@ -41,19 +78,28 @@ end
 ---@return moonpit.Policy
 function Policy.new(given, log)
   local layers = tables.is_list(given) and given or { given }
-  local self = setmetatable({ stacks = {}, defaults = {}, log = log }, Policy)
+  local self = setmetatable({ stacks = {}, defaults = {}, modules = {}, log = log }, Policy)
   for name in pairs(HOOKS) do
     local default = require("moonpit.policy." .. name)
     check.value(default, check.callback, "the module moonpit.policy." .. name)
-    self.defaults[name] = stack(default, nothing_below)
+    self.modules[name] = default
+    self.defaults[name] = stack(OBSERVERS[name] and deaf_to_itself(default) or default, nothing_below)
     self.stacks[name] = self.defaults[name]
   end
   for index = #layers, 1, -1 do
     for name, hook in pairs(check.options(layers[index], HOOKS, "policy hook")) do
-      self.stacks[name] = stack(hook, self.stacks[name])
+      self.stacks[name] = stack(OBSERVERS[name] and deaf_to_itself(hook) or hook, self.stacks[name])
     end
   end
   return self
+end
+
+--- Whether `hook` is all that would be asked.
+---@param name string
+---@param hook moonpit.Hook
+---@return boolean
+function Policy:is_only(name, hook)
+  return self.stacks[name] == self.defaults[name] and self.modules[name] == hook
 end
 
 ---@param name string
@@ -79,26 +125,33 @@ function Policy:decide(name, request, rule)
   local checked, fits = pcall(rule.accepts, answer)
   if not checked then refuse(name, ("the policy's %s hook gave a bad answer: %s"):format(name, tostring(fits))) end
   if not fits then
-    refuse(
-      name,
-      ("the policy's %s hook must return %s; did it forget to return proceed(request)?"):format(name, rule.expects)
-    )
+    local hint = answer == nil and "; did it forget to return proceed(request)?" or ""
+    refuse(name, ("the policy's %s hook must return %s%s"):format(name, rule.expects, hint))
   end
   return answer
 end
 
---- Asks a hook that may not fail. If it does, that is logged and the default answers.
+--- Asks a hook that may not fail. If it does, that is logged and the default answers. A cancellation ends the hook,
+--- and is raised again at the task's next wait, so that the caller does not lose what the operation made.
 ---@param name string
 ---@param request table
 ---@param rule moonpit.Rule
+---@param last_resort any the answer if the default fails too, as a replaced one may
 ---@return any
-function Policy:consult(name, request, rule)
-  local _ <close> = loop.shield()
-  local ok, answer = pcall(self.stacks[name], request)
-  if ok and rule.accepts(answer) then return answer end
-  local problem = ok and "it must return " .. rule.expects or tostring(answer)
-  self.log("warn", ("the policy's %s hook failed, so the default ran: %s"):format(name, problem))
-  return (self.defaults[name](request))
+function Policy:consult(name, request, rule, last_resort)
+  local stacked, default = self.stacks[name], self.defaults[name]
+  for _, ask in ipairs { stacked, stacked ~= default and default or nil } do
+    local ok, answer = pcall(ask, request)
+    if ok and rule.accepts(answer) then return answer end
+    local task = loop.current_task()
+    if task and errors.is(answer) and answer.unwinding then
+      task.cancellation = answer
+      break
+    end
+    local problem = ok and "it must return " .. rule.expects or tostring(answer)
+    self.log("warn", ("the policy's %s hook failed, so the default ran: %s"):format(name, problem))
+  end
+  return last_resort
 end
 
 return Policy

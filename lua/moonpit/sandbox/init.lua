@@ -6,6 +6,7 @@ local edit = require "moonpit.sandbox.edit"
 local errors = require "moonpit.errors"
 local execute = require "moonpit.sandbox.execute"
 local files = require "moonpit.sandbox.files"
+local loop = require "moonpit.loop"
 local read = require "moonpit.sandbox.read"
 local search = require "moonpit.sandbox.search"
 local tables = require "moonpit.base.tables"
@@ -24,6 +25,10 @@ local transfer = require "moonpit.sandbox.transfer"
 
 ---@alias moonpit.AsUser { user: string|integer|nil }
 
+---@alias moonpit.LastCommand { exit_code: integer, timed_out: boolean, error: moonpit.Error? }
+--- Ends a managed container; `cut` closes its lifeline.
+---@alias moonpit.Dispose fun(cut: fun(), ending: { error: any, last_command: moonpit.LastCommand? }): true
+
 ---@class moonpit.Sandbox
 ---@field id string the container's short id
 ---@field container moonpit.Container
@@ -31,7 +36,8 @@ local transfer = require "moonpit.sandbox.transfer"
 ---@field channel "guest"|"plain"
 ---@field closed boolean
 ---@field package context moonpit.Context
----@field package dispose (fun(cut: fun(), body_error: any): true)?
+---@field package dispose moonpit.Dispose?
+---@field package last_command moonpit.LastCommand?
 local Sandbox = { __name = "moonpit.Sandbox" }
 Sandbox.__index = Sandbox
 
@@ -47,6 +53,12 @@ Sandbox.OPTIONS = {
   end),
   channel = check.one_of("guest", "plain"),
 }
+
+local AN_OPEN_REQUEST = check.rule("the request, with a user and a channel that a sandbox takes", function(request)
+  return type(request) == "table"
+    and (request.user == nil or check.user.accepts(request.user))
+    and (request.channel == nil or Sandbox.OPTIONS.channel.accepts(request.channel))
+end)
 
 ---@param box moonpit.Sandbox
 ---@param operation string
@@ -82,7 +94,7 @@ end
 ---@param container moonpit.Container
 ---@param options moonpit.ManagedOptions
 ---@param lifeline moonpit.Link?
----@param dispose (fun(cut: fun(), body_error: any): true)? ends the container; `cut` closes its lifeline
+---@param dispose moonpit.Dispose?
 ---@return moonpit.Sandbox
 function Sandbox.over(container, options, lifeline, dispose)
   local context = Context.new(container, tables.copy(options), lifeline)
@@ -92,6 +104,9 @@ function Sandbox.over(container, options, lifeline, dispose)
   local guard <close> = tables.guard(function(err)
     self:close(err)
   end)
+  local request = { container = container, managed = dispose ~= nil, user = options.user, channel = options.channel }
+  request = container.client.policy:decide("open", request, AN_OPEN_REQUEST)
+  context.user, context.channels.kind = request.user, request.channel
   self.channel = context:channel({}).kind
   if options.verify_timeout then verify_timeout(context) end
   if options.verify_python then verify_python(context) end
@@ -119,13 +134,14 @@ end
 ---@return moonpit.Error?
 function Sandbox:close(body_error)
   if self.closed then return true end
+  local _ <close> = loop.shield()
   local client, channels = self.context.client, self.context.channels
   self.closed, client.sandboxes[self] = true, nil
   channels:close()
   return client:perform("close", self.id, function()
     return not self.dispose or self.dispose(function()
       channels:cut()
-    end, body_error)
+    end, { error = body_error, last_command = self.last_command })
   end)
 end
 
@@ -141,7 +157,9 @@ end
 ---@param options moonpit.ExecuteOptions?
 ---@return moonpit.Result
 function Sandbox:execute(command, options)
-  return perform(self, "execute", execute, command, options)
+  local result = perform(self, "execute", execute, command, options)
+  self.last_command = { exit_code = result.exit_code, timed_out = result.timed_out, error = result.error }
+  return result
 end
 
 --- Kills every command and background job. It works when no new process can start.
