@@ -8,6 +8,7 @@
 -- Put it outermost: it judges what the hooks below it answer, and cannot see what those above it change.
 local check = require "moonpit.base.check"
 local json = require "moonpit.base.json"
+local paths = require "moonpit.base.paths"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
 
@@ -124,7 +125,9 @@ end
 local function scratch_space(spec, size)
   local tmpfs = { ["/tmp"] = "size=" .. size, [spec.working_dir] = "size=" .. size }
   for _, mount in pairs(spec.volumes or {}) do
-    tmpfs[mount.bind] = nil
+    for path in pairs(tmpfs) do
+      if paths.within(path, mount.bind) then tmpfs[path] = nil end -- it would hide what is mounted
+    end
   end
   return tmpfs
 end

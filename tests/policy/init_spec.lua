@@ -25,11 +25,9 @@ local function replace(name, where, module)
   local key = "moonpit.policy." .. name
   local loaded, preload = package.loaded[key], package.preload[key]
   package.loaded[key] = where == "loaded" and module or nil
-  if where == "preload" then
-    package.preload[key] = function()
-      return module
-    end
-  end
+  if where == "preload" then package.preload[key] = function()
+    return module
+  end end
   return tables.guard(function()
     package.loaded[key], package.preload[key] = loaded, preload
   end)

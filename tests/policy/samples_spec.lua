@@ -21,7 +21,8 @@ describe("the replace_on_mismatch policy", function()
     local second = must(provisioner:get_or_create(changed))
     assert.not_equal(first.id, second.id)
     assert.same({ "replace", first.short_id }, { heard[#heard - 1].type, heard[#heard - 1].sandbox })
-    fails("ContainerNotRunningError", must(second:stop()) and provisioner:get_or_create(changed))
+    must(second:stop())
+    fails("ContainerNotRunningError", provisioner:get_or_create(changed))
     local line = "exec --policy %s --name %s -e V=3 'echo $V'"
     assert.same({ "3\n", 0 }, { program(line:format(policies.path("replace_on_mismatch"), own.name)) })
   end)
@@ -71,7 +72,10 @@ describe("the keep_on_failure policy", function()
   support.it("works in moonpit exec and the REPL", function()
     local client <close> = support.connect()
     local flag = " --policy " .. policies.path("keep_on_failure")
-    for arguments, prefix in pairs { ["exec" .. flag .. " 'echo clue >f; exit 1'"] = "", [flag] = "echo '!echo clue >f; exit 1' |" } do
+    for arguments, prefix in pairs {
+      ["exec" .. flag .. " 'echo clue >f; exit 1'"] = "",
+      [flag] = "echo '!echo clue >f; exit 1' |",
+    } do
       local output, code = program(arguments, prefix)
       local own <close> = owned.name(client, must(output:match("kept (%S+) because its last command"), output))
       assert.equal(1, code)

@@ -1,3 +1,4 @@
+local Mock = require "tests.support.mock_engine"
 local lfs = require "lfs"
 local moonpit = require "moonpit"
 local owned = require "tests.support.owned"
@@ -77,6 +78,27 @@ describe("the strict policy", function()
     must(admit(client, { seccomp = "builtin", tmpfs = { "/a", ["/b"] = "size=1m,noexec" }, devices = {} }))
   end)
 
+  support.it("sees through a volume that is a host folder in disguise", function()
+    local disguised = { Driver = "local", Options = { type = "none", o = "bind", device = "/nowhere/private" } }
+    local mock <close> = Mock.start { { "GET /volumes/cache", { json = disguised } } }
+    local policy = policies.load("strict", { images = { SPEC.image }, mounts = { cache = "rw" } })
+    local client <close> = mock:connect { policy = policy }
+    refused('leads to "/nowhere/private"', admit(client, { volumes = { cache = { bind = "/m" } } }))
+  end)
+
+  support.in_sandbox("refuses root from a hook below it", {
+    policy = {
+      policies.load("strict", { images = { SPEC.image } }),
+      {
+        command = changing(function(request)
+          request.user = "root"
+        end),
+      },
+    },
+  }, function(box)
+    refused("user must be", nil, box:execute("id").error)
+  end)
+
   support.it("mounts only what is approved, as approved, and through no link", function()
     local scratch <close> = support.scratch()
     local data, out, link = scratch.path .. "/data", scratch.path .. "/out", scratch.path .. "/out/link"
@@ -91,8 +113,9 @@ describe("the strict policy", function()
     for _, source in ipairs { scratch.path, data .. "/..", data .. "2", out .. "/below", link, "other-volume" } do
       refused("not approved", mount(source, "ro"))
     end
-    support.write_file(data .. "/f", "shared")
-    local spec = moonpit.spec(SPEC, { volumes = { [data] = { bind = "/workspace", mode = "ro" } } })
+    must(lfs.mkdir(data .. "/src"))
+    support.write_file(data .. "/src/f", "shared")
+    local spec = moonpit.spec(SPEC, { working_dir = "/m/src", volumes = { [data] = { bind = "/m", mode = "ro" } } })
     local box <close> = must(moonpit.managed(client, spec))
     assert.equal("shared", box:execute("cat f").output)
   end)

@@ -139,9 +139,10 @@ function Sandbox:close(body_error)
   self.closed, client.sandboxes[self] = true, nil
   channels:close()
   return client:perform("close", self.id, function()
-    return not self.dispose or self.dispose(function()
-      channels:cut()
-    end, { error = body_error, last_command = self.last_command })
+    return not self.dispose
+      or self.dispose(function()
+        channels:cut()
+      end, { error = body_error, last_command = self.last_command })
   end)
 end
 
