@@ -35,6 +35,7 @@ Client.__index = Client
 
 local OPTIONS = {
   host = check.word,
+  context = check.word,
   tls = Docker.TLS,
   backend = check.one_of("docker"),
   policy = check.table,
