@@ -1,4 +1,4 @@
-# make            the program (build/moonpit) and the module for stock Lua (build/lib/moonpit/core.so)
+# make            in build/: the program, the module for stock Lua, and libmoonpit for hosts that embed Lua
 # make demo       install what is missing, build, and run the main job in a container
 # make test       the same set-up, then the specs under ASan and UBSan; SPEC=tests/x_spec.lua picks one
 # make bench      the same set-up, then the benchmarks
@@ -12,6 +12,12 @@ PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LUADIR ?= $(PREFIX)/share/lua/5.4
 LIBDIR ?= $(PREFIX)/lib/lua/5.4
+# LIBDIR is the Lua module's folder, as in LuaRocks. These two are for libmoonpit.
+CLIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+
+VERSION := $(shell sed -n 's/.*define MOONPIT_VERSION "\(.*\)"/\1/p' core/include/moonpit.h)
+SONAME := libmoonpit.so.$(firstword $(subst ., ,$(VERSION)))
 
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
@@ -33,9 +39,13 @@ LUA_LIBS ?= $(call pkg_config,--libs $(LUA_PC))
 PACKAGES := libcurl libarchive libssl libcrypto
 PACKAGE_LIBS := $(call pkg_config,--libs $(PACKAGES))
 PROGRAM_LIBS := $(call pkg_config,--libs libedit)
+# Without liblua: a host brings its own. Where this is empty, lua-cjson is left to `require`.
+CJSON_LIBS ?= $(filter-out $(call pkg_config,--libs $(LUA_PC)),$(call pkg_config,--libs $(LUA_PC)-cjson))
+LIBRARY_LIBS := $(strip $(CJSON_LIBS) $(PACKAGE_LIBS))
 
 DIALECT := -std=c11 -D_GNU_SOURCE -Icore -Wall -Wextra $(if $(WERROR),-Werror)
 HOST_FLAGS := $(DIALECT) -Icore/include -fPIC -fvisibility=hidden $(LUA_CFLAGS) $(call pkg_config,--cflags $(PACKAGES))
+HOST_FLAGS += $(if $(CJSON_LIBS),-DMOONPIT_LINKS_CJSON)
 GUEST_FLAGS := $(DIALECT) -O2 -static -s -ffunction-sections -fdata-sections -Wl,--gc-sections
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 # With GCC's two shared runtimes UBSan ignores log_path, and a child's report would go unnoticed.
@@ -49,6 +59,7 @@ CLI_SOURCES := $(wildcard core/cli/*.c) $(EMBED_SOURCES)
 GUEST_SOURCES := $(wildcard core/guest/*.c)
 GUEST_INPUTS := $(GUEST_SOURCES) $(wildcard core/guest/*.h core/protocol.h) build/gen/sources.list Makefile
 MODULES := $(sort $(shell find lua/moonpit -name '*.lua' 2>/dev/null))
+LIBRARY_MODULES := $(filter-out lua/moonpit/cli/%,$(MODULES))
 
 MACHINE := $(shell uname -m)
 guest_compiler = $(call first_program,$(if $(filter $1,$(MACHINE)),musl-gcc $(firstword $(CC)),$1-linux-musl-gcc $1-linux-gnu-gcc))
@@ -58,8 +69,10 @@ GUESTS := $(foreach arch,amd64 arm64,$(if $(GUEST_CC_$(arch)),build/guest/$(arch
 
 # Building
 
-.PHONY: all sanitize libraries FORCE
-all: build/moonpit build/lib/moonpit/core.so
+.PHONY: all for-lua for-hosts sanitize libraries FORCE
+all: for-lua for-hosts
+for-lua: build/moonpit build/lib/moonpit/core.so
+for-hosts: build/libmoonpit.a build/libmoonpit.so build/moonpit.pc
 sanitize: build/sanitize/moonpit build/sanitize/lib/moonpit/core.so build/sanitize/guest
 
 libraries:
@@ -70,14 +83,17 @@ libraries:
 build/gen/sources.list: LIST = $(CORE_SOURCES) $(CLI_SOURCES) $(GUEST_SOURCES)
 build/gen/guests.list: LIST = $(GUESTS)
 build/gen/modules.list: LIST = $(MODULES)
-build/gen/sources.list build/gen/guests.list build/gen/modules.list: FORCE
+build/gen/library/modules.list: LIST = $(LIBRARY_MODULES)
+build/gen/cjson.list: LIST = $(CJSON_LIBS)
+$(patsubst %,build/gen/%.list,sources guests modules library/modules cjson): FORCE
 	@mkdir -p $(@D) && echo $(LIST) | cmp -s - $@ || echo $(LIST) >$@
 
 build/gen/guests.c: $(GUESTS)
 build/gen/modules.c: $(MODULES)
-build/gen/guests.c build/gen/modules.c: build/gen/%.c: build/gen/%.list scripts/embed.lua
+build/gen/library/modules.c: $(LIBRARY_MODULES)
+build/gen/guests.c build/gen/modules.c build/gen/library/modules.c: build/gen/%.c: build/gen/%.list scripts/embed.lua
 	$(call step,EMBED)
-	$(Q)$(LUA) scripts/embed.lua $* $$(cat $<) >$@
+	$(Q)$(LUA) scripts/embed.lua $(*F) $$(cat $<) >$@
 
 $(GUESTS): build/guest/%: $(GUEST_INPUTS)
 	$(call step,CC)
@@ -88,7 +104,7 @@ build/sanitize/guest: $(GUEST_INPUTS)
 	$(Q)$(CC) $(DIALECT) $(SANITIZE) $(SANITIZE_RUNTIME) -o $@ $(GUEST_SOURCES)
 
 # The generated files hold only data, so both builds share their objects.
-build/gen/guests.o build/gen/modules.o: %.o: %.c core/embedded.h
+build/gen/guests.o build/gen/modules.o build/gen/library/modules.o: %.o: %.c core/embedded.h
 	$(Q)$(CC) $(HOST_FLAGS) -c -o $@ $<
 
 # The module and the program in folder $1, compiled with $2; the program is also linked with $3.
@@ -97,6 +113,7 @@ $1/obj/%.o: core/%.c Makefile | libraries
 	$$(call step,CC)
 	$$(Q)$$(CC) $$(HOST_FLAGS) $$(CPPFLAGS) $2 -MMD -MP -c -o $$@ $$<
 
+$1/obj/embed/register.o: build/gen/cjson.list
 $1/lib/moonpit/core.so $1/moonpit: $(CORE_SOURCES:core/%.c=$1/obj/%.o) build/gen/guests.o build/gen/sources.list
 
 $1/lib/moonpit/core.so:
@@ -106,13 +123,38 @@ $1/lib/moonpit/core.so:
 # -E lets lua-cjson find Lua's symbols where liblua is a static library.
 $1/moonpit: $(CLI_SOURCES:core/%.c=$1/obj/%.o) build/gen/modules.o
 	$$(call step,LINK)
-	$$(Q)$$(CC) $2 $3 $$(LDFLAGS) -Wl,-E -o $$@ $$(filter %.o,$$^) $$(LUA_LIBS) $$(PACKAGE_LIBS) $$(PROGRAM_LIBS)
+	$$(Q)$$(CC) $2 $3 $$(LDFLAGS) -Wl,-E -o $$@ $$(filter %.o,$$^) $$(LIBRARY_LIBS) $$(LUA_LIBS) $$(PROGRAM_LIBS)
 
 -include $(wildcard $1/obj/*.d $1/obj/*/*.d)
 endef
 
 $(eval $(call host_build,build,$$(CFLAGS)))
 $(eval $(call host_build,build/sanitize,$$(SANITIZE),$$(SANITIZE_RUNTIME)))
+
+# The library. It is not linked to liblua, since a second copy of Lua in the host would corrupt its states.
+
+build/libmoonpit.a build/$(SONAME): $(patsubst core/%.c,build/obj/%.o,$(CORE_SOURCES) $(EMBED_SOURCES))
+build/libmoonpit.a build/$(SONAME): build/gen/guests.o build/gen/library/modules.o build/gen/sources.list
+
+build/libmoonpit.a:
+	$(call step,AR)
+	$(Q)rm -f $@ && $(AR) rcs $@ $(filter %.o,$^)
+
+build/$(SONAME):
+	$(call step,LINK)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME) -o $@ $(filter %.o,$^) $(LIBRARY_LIBS)
+
+build/libmoonpit.so: build/$(SONAME)
+	$(Q)ln -sf $(SONAME) $@
+
+# Prints moonpit.pc for a library in folder $1 and a header in folder $2.
+describe_library = sed -e 's|@LIBDIR@|$1|; s|@INCLUDEDIR@|$2|; s|@VERSION@|$(VERSION)|; s|@LIBS@|$(LIBRARY_LIBS)|' \
+  core/embed/moonpit.pc.in
+
+# This one describes the checkout, for PKG_CONFIG_PATH=build. An installed copy gets its own.
+build/moonpit.pc: core/embed/moonpit.pc.in core/include/moonpit.h build/gen/cjson.list Makefile
+	$(call step,GEN)
+	$(Q)$(call describe_library,$${pcfiledir},$${pcfiledir}/../core/include) >$@
 
 # Running. Each builds in a sub-make, which sees the compilers and libraries that set-up has just installed.
 
@@ -140,7 +182,7 @@ GUEST_FUZZERS := $(patsubst tests/fuzz/%.c,build/fuzz/%,$(wildcard tests/fuzz/*.
 
 build/fuzz/lua: tests/support/fuzz_lua.c $(CORE_SOURCES) $(EMBED_SOURCES) build/gen/guests.o build/gen/modules.o
 	$(call step,CC)
-	$(Q)clang $(HOST_FLAGS) $(FUZZ_FLAGS) -Wl,-E -o $@ $^ $(LUA_LIBS) $(PACKAGE_LIBS)
+	$(Q)clang $(HOST_FLAGS) $(FUZZ_FLAGS) -Wl,-E -o $@ $^ $(LIBRARY_LIBS) $(LUA_LIBS)
 
 $(GUEST_FUZZERS): build/fuzz/%: tests/fuzz/%.c $(GUEST_INPUTS)
 	$(call step,CC)
@@ -154,14 +196,26 @@ fuzz:
 
 # Installing
 
-.PHONY: install uninstall
-install: all
+.PHONY: install install-for-lua install-for-hosts uninstall
+install: install-for-lua install-for-hosts
+
+install-for-lua: for-lua
 	install -D -m 755 build/moonpit "$(DESTDIR)$(BINDIR)/moonpit"
 	install -D -m 755 build/lib/moonpit/core.so "$(DESTDIR)$(LIBDIR)/moonpit/core.so"
 	@echo 'install lua/moonpit "$(DESTDIR)$(LUADIR)/moonpit"'
 	$(Q)for file in $(MODULES:lua/%=%); do install -D -m 644 lua/$$file "$(DESTDIR)$(LUADIR)/$$file" || exit; done
 
+install-for-hosts: for-hosts
+	install -D -m 644 core/include/moonpit.h "$(DESTDIR)$(INCLUDEDIR)/moonpit.h"
+	install -d "$(DESTDIR)$(CLIBDIR)/pkgconfig"
+	install -m 644 build/libmoonpit.a build/$(SONAME) "$(DESTDIR)$(CLIBDIR)"
+	ln -sf $(SONAME) "$(DESTDIR)$(CLIBDIR)/libmoonpit.so"
+	$(Q)$(call describe_library,$(CLIBDIR),$(INCLUDEDIR)) >"$(DESTDIR)$(CLIBDIR)/pkgconfig/moonpit.pc"
+	$(Q)chmod 644 "$(DESTDIR)$(CLIBDIR)/pkgconfig/moonpit.pc"
+
 uninstall:
+	rm -f "$(DESTDIR)$(INCLUDEDIR)/moonpit.h" "$(DESTDIR)$(CLIBDIR)/pkgconfig/moonpit.pc"
+	rm -f $(patsubst %,"$(DESTDIR)$(CLIBDIR)/%",libmoonpit.a libmoonpit.so $(SONAME))
 	rm -rf "$(DESTDIR)$(BINDIR)/moonpit" "$(DESTDIR)$(LIBDIR)/moonpit" "$(DESTDIR)$(LUADIR)/moonpit"
 
 # Upkeep

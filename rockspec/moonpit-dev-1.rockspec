@@ -28,6 +28,9 @@ dependencies = {
 
 build = {
   type = "make",
+  -- A rock has no place for libmoonpit and its header.
+  build_target = "for-lua",
+  install_target = "install-for-lua",
   variables = {
     CFLAGS = "$(CFLAGS)",
     LUA = "$(LUA)",

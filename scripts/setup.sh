@@ -14,6 +14,7 @@ wanted=()
 want_build() {
   wanted+=(make gcc libc6-dev musl-tools pkg-config lua5.4 liblua5.4-dev lua-cjson libarchive-dev libssl-dev)
   wanted+=(libedit-dev lua-argparse)
+  wanted+=(lua-cjson-dev)
   # Its three builds exclude each other, and any will do.
   pkg-config --exists libcurl 2>/dev/null || wanted+=(libcurl4-openssl-dev)
 }
@@ -39,6 +40,7 @@ want_demo() {
 want_test() {
   want_demo
   wanted+=(lua-busted lua-filesystem lua-luv lua-socket luarocks docker-registry git openssl socat tmux)
+  wanted+=(g++)
   # Some specs start an engine of their own, in order to break it.
   want_engine
 }

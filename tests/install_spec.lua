@@ -44,7 +44,9 @@ describe("an installed copy", function()
   end)
 
   it("from luarocks make runs the main job", function()
-    sh("cd moonpit && luarocks lint " .. ROCKSPEC .. " && " .. LUAROCKS:format "make")
+    -- Whatever the Makefile put outside the rock's tree would land under this PREFIX.
+    sh('export PREFIX="$PWD/outside"; cd moonpit && luarocks lint ' .. ROCKSPEC .. " && " .. LUAROCKS:format "make")
+    assert.equal("moonpit\nprefix\n", sh "ls")
     assert_runs_main_job()
   end)
 
@@ -62,10 +64,11 @@ describe("an installed copy", function()
     sh 'make -C moonpit install PREFIX="$prefix"'
 
     sh 'make -C moonpit install PREFIX=/usr DESTDIR="$PWD/stage"'
-    assert.equal("", sh "diff -r prefix stage/usr")
+    assert.equal("", sh "diff -r --exclude moonpit.pc prefix stage/usr")
+    assert.equal("/usr/lib\n", sh "pkg-config --variable=libdir stage/usr/lib/pkgconfig/moonpit.pc")
     assert.equal("", sh "find stage -path '*/meta/*'")
     sh 'make -C moonpit uninstall PREFIX=/usr DESTDIR="$PWD/stage"'
-    assert.equal("", sh "find stage -name 'moonpit*' -o -type f")
+    assert.equal("", sh "find stage -name '*moonpit*' -o -type f")
 
     assert_runs_main_job()
   end)

@@ -3,6 +3,10 @@
 #include "embedded.h"
 #include "moonpit.h"
 
+#ifdef MOONPIT_LINKS_CJSON
+int luaopen_cjson(lua_State *L);
+#endif
+
 static int load_module(lua_State *L) {
   const struct moonpit_file *module = lua_touserdata(L, lua_upvalueindex(1));
   const char *chunk_name = lua_pushfstring(L, "=%s", module->name);
@@ -25,6 +29,9 @@ static void offer(lua_State *L, const char *name, lua_CFunction loader, const vo
 static int offer_all(lua_State *L) {
   luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
   offer(L, "moonpit.core", luaopen_moonpit_core, NULL);
+#ifdef MOONPIT_LINKS_CJSON
+  offer(L, "moonpit.cjson", luaopen_cjson, NULL); /* the name "cjson" is the host's */
+#endif
   for (const struct moonpit_file *module = moonpit_modules; module->name; module++)
     offer(L, module->name, load_module, module);
   return 0;

@@ -18,5 +18,7 @@ return {
   sleep = tasks.sleep,
   wait_all = tasks.wait_all,
   wait_any = tasks.wait_any,
+  descriptor = tasks.descriptor,
+  timeout = tasks.timeout,
   now = require("moonpit.core").now,
 }

@@ -12,6 +12,7 @@ local tasks = {}
 ---@field package results table?
 ---@field package watchers table<any, true> keys to notify when it ends
 ---@field package cancelled moonpit.Error?
+---@field package postponed boolean? it last yielded by itself
 local Task = { __name = "moonpit.Task" }
 Task.__index = Task
 
@@ -67,14 +68,25 @@ function tasks.start(action, ...)
   return task
 end
 
+--- Nothing can be raised from a plain `coroutine.yield`, so a hook does it at the next instruction. Without this, a
+--- task that only yields could never be cancelled. A hook of the host's is left alone.
+---@param task moonpit.Task
+local function cancel_after_yield(task)
+  if debug.gethook(task.thread) then return end
+  debug.sethook(task.thread, function()
+    debug.sethook()
+    task.cancellation = nil
+    error(task.cancelled)
+  end, "", 1)
+end
+
 function Task:resume()
+  if self.postponed and self.cancellation and self.shields == 0 then cancel_after_yield(self) end
   local ok, yielded = coroutine.resume(self.thread)
   if self.status ~= "running" then return end
-  if not ok then
-    conclude(self, false, yielded)
-  elseif yielded ~= loop then
-    loop.postpone(self)
-  end
+  if not ok then return conclude(self, false, yielded) end
+  self.postponed = yielded ~= loop
+  if self.postponed then loop.postpone(self) end
 end
 
 --- Raises a CancelledError in the task, once, where it waits. Its commands are killed and its scopes close.
@@ -206,6 +218,19 @@ function tasks.step(seconds, budget)
     if not next(unseen_failures[i].watchers) then table.insert(failed, 1, table.remove(unseen_failures, i)) end
   end
   return live_count, failed[1] and failed or nil
+end
+
+--- For a foreign loop: a descriptor that is readable when a step has I/O to move. It never changes.
+---@return integer
+function tasks.descriptor()
+  return loop.poller():number()
+end
+
+--- For a foreign loop: the seconds until a step is due if the descriptor stays quiet, or nil for never.
+---@return number?
+function tasks.timeout()
+  if #unseen_failures > 0 and not next(unseen_failures[1].watchers) then return 0 end
+  return loop.timeout()
 end
 
 --- Turns the loop until every task has ended. A failure that nobody waited for is returned.

@@ -9,6 +9,8 @@ local on_host = file_error.on_host
 
 local host = { CHUNK = 128 << 10, EEXIST = 17, ENOENT = 2 }
 
+local SORT_SLICE = 256 -- names
+
 --- A variable that is set and not empty.
 ---@param name string
 ---@return string?
@@ -79,6 +81,38 @@ function host.read(path, limit)
   return table.concat(parts)
 end
 
+---@param left string[]
+---@param right string[]
+---@return string[]
+local function merge(left, right)
+  local merged, i, j = {}, 1, 1
+  for at = 1, #left + #right do
+    if not right[j] or left[i] and core.precedes(left[i], right[j]) then
+      merged[at], i = left[i], i + 1
+    else
+      merged[at], j = right[j], j + 1
+    end
+    if at % SORT_SLICE == 0 then loop.pause() end
+  end
+  return merged
+end
+
+--- One table.sort of a large folder would hold a step up for many frames.
+---@param names string[]
+---@param first integer
+---@param last integer
+---@return string[]
+local function sorted(names, first, last)
+  if last - first >= SORT_SLICE then
+    local middle = (first + last) // 2
+    return merge(sorted(names, first, middle), sorted(names, middle + 1, last))
+  end
+  local run = table.move(names, first, last, 1, {})
+  table.sort(run, core.precedes)
+  loop.pause()
+  return run
+end
+
 --- The names in an open folder, in byte order.
 ---@param folder moonpit.core.Descriptor
 ---@param path string for the error
@@ -88,8 +122,7 @@ function host.names(folder, path)
   while on_host(path, core.names(folder, names)) do
     loop.pause()
   end
-  table.sort(names, core.precedes)
-  return names
+  return sorted(names, 1, #names)
 end
 
 --- Makes a folder and its parents, and says whether it was new.

@@ -1,6 +1,6 @@
 -- JSON. lua-cjson decodes. Its versions disagree on integers and empty lists and none sorts keys, so encoding is
 -- done here, in the canonical form of Python's json.dumps: sorted keys, no spaces, ASCII only.
-local cjson = require("cjson").new()
+local cjson = require(package.preload["moonpit.cjson"] and "moonpit.cjson" or "cjson").new()
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
 

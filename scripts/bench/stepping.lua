@@ -1,0 +1,156 @@
+-- How long step(0) holds its host up, idle and under load, and what stepping costs an upload.
+local core = require "moonpit.core"
+local measure = require "measure"
+local moonpit = require "moonpit"
+
+local SANDBOXES, UPLOAD_MIB, ROUNDS, IDLE_STEPS = 16, 256, 3, 100000
+local FRAME, FRAMES = 1 / 60, 120
+local LOADS = {
+  {
+    name = "steady",
+    program = "import os, time\nwhile True: os.write(1, b'x' * 1023 + b'\\n'); time.sleep(0.01)",
+  },
+  { name = "flooding", program = "import os\nwhile True: os.write(1, b'x' * 65536)" },
+}
+
+---@class Samples
+---@field wall number[] seconds that each step took
+---@field cpu number[] the part of those in which this thread ran
+
+---@param samples Samples
+local function timed_step(samples)
+  local cpu, began = os.clock(), moonpit.now()
+  moonpit.step(0)
+  samples.wall[#samples.wall + 1] = moonpit.now() - began
+  samples.cpu[#samples.cpu + 1] = os.clock() - cpu
+end
+
+--- Steps as a foreign loop does, only when there is work: empty steps would flatter the percentile.
+---@param task moonpit.Task
+---@param samples Samples
+local function step_to_end(task, samples)
+  local foreign <close>, ready = assert(core.poller()), {}
+  assert(foreign:watch(moonpit.descriptor(), 1, true, false))
+  while task.status == "running" do
+    foreign:wait(moonpit.timeout() or 1, ready)
+    timed_step(samples)
+  end
+  assert(task:wait())
+end
+
+--- Starts `program` in each sandbox, and returns when all have spoken. For a `<close>` variable.
+---@param boxes moonpit.Sandbox[]
+---@param program string
+---@return { bytes: integer }
+local function start_streams(boxes, program)
+  local streams, speaking = { bytes = 0 }, 0
+  for index, box in ipairs(boxes) do
+    local heard = false
+    local function on_output(bytes)
+      streams.bytes, speaking, heard = streams.bytes + #bytes, speaking + (heard and 0 or 1), true
+    end
+    streams[index] = moonpit.task(box.execute, box, { "python3", "-c", program }, { on_output = on_output })
+  end
+  while speaking < #boxes do
+    assert(not moonpit.wait_any({ table.unpack(streams) }, 0.01), "a stream ended")
+  end
+  return setmetatable(streams, {
+    __close = function()
+      for _, task in ipairs(streams) do
+        local _ <close> = task
+      end
+    end,
+  })
+end
+
+---@param name string
+---@param samples Samples
+local function report_steps(name, samples)
+  local p99, duration = measure.percentile(samples.wall, 0.99), measure.duration
+  measure.report(("%s, 99th percentile of %d"):format(name, #samples.wall), duration(p99), "under 2 ms", p99 < 0.002)
+  measure.report("  maximum", duration(measure.percentile(samples.wall, 1)))
+  measure.report("  CPU time, 99th percentile", duration(measure.percentile(samples.cpu, 0.99)))
+  measure.report("  CPU time, maximum", duration(measure.percentile(samples.cpu, 1)))
+end
+
+---@param mib number
+---@param seconds number
+---@return string
+local function speed(mib, seconds)
+  return ("%.1f MiB/s"):format(mib / seconds)
+end
+
+---@param upload fun(options: table?): table?
+---@param streams { bytes: integer }
+local function on_demand(upload, streams)
+  local samples, streamed, elapsed = { wall = {}, cpu = {} }, 0, 0
+  local stepped, blocking = measure.medians(ROUNDS, 1, function()
+    local before = streams.bytes
+    local seconds = measure.time(step_to_end, moonpit.task(upload), samples)
+    streamed, elapsed = streamed + streams.bytes - before, elapsed + seconds
+    return seconds
+  end, function()
+    return measure.time(upload)
+  end)
+  measure.report("output of all streams while stepping", speed(streamed / 2 ^ 20, elapsed))
+  report_steps("step(0) when there is work", samples)
+  measure.compare(("upload %d MiB, stepped (baseline: blocking)"):format(UPLOAD_MIB), stepped, blocking, 0.5)
+end
+
+--- One step a frame moves no more than the socket buffers hold, so this upload is cut short.
+---@param upload fun(options: table?): table?
+local function once_a_frame(upload)
+  local samples, sent, began = { wall = {}, cpu = {} }, 0, moonpit.now()
+  local clock <close> = assert(core.poller())
+  local _ <close> = moonpit.task(upload, {
+    on_progress = function(counts)
+      sent = counts.bytes
+    end,
+  })
+  for frame = 1, FRAMES do
+    timed_step(samples)
+    clock:wait(began + frame * FRAME - moonpit.now(), {})
+  end
+  report_steps("step(0) at 60 Hz", samples)
+  measure.report("upload at 60 Hz", speed(sent / 2 ^ 20, moonpit.now() - began))
+end
+
+local function idle()
+  local mean = measure.time(function()
+    for _ = 1, IDLE_STEPS do
+      moonpit.step(0)
+    end
+  end) / IDLE_STEPS
+  measure.report("step(0), idle (mean)", measure.duration(mean), "under 20 us", mean < 20e-6)
+end
+
+---@param client moonpit.Client
+---@param image string
+return function(client, image)
+  local folder <close> = measure.scratch()
+  local file = folder.path .. "/large"
+  assert(os.execute(("head -c %dM /dev/urandom >%s"):format(UPLOAD_MIB, file)))
+  local target <close> = assert(moonpit.managed(client, { image = image }))
+  local function upload(options)
+    return assert(target:upload(file, "large", options))
+  end
+  local boxes <close> = setmetatable({}, {
+    __close = function(boxes)
+      for _, box in ipairs(boxes) do
+        box:close()
+      end
+    end,
+  })
+  for index = 1, SANDBOXES do
+    boxes[index] = assert(moonpit.managed(client, { image = image }, { command_timeout = 3600 }))
+  end
+
+  measure.heading(("Stepping, %d open sandboxes"):format(SANDBOXES))
+  idle()
+  for _, load in ipairs(LOADS) do
+    measure.heading(("Stepping, %d %s streams and an upload"):format(SANDBOXES, load.name))
+    local streams <close> = start_streams(boxes, load.program)
+    on_demand(upload, streams)
+    once_a_frame(upload)
+  end
+end
