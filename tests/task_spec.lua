@@ -130,6 +130,40 @@ describe("cancelling a task", function()
     assert.is_true(moonpit.run())
   end)
 
+  it("reaches one that only yields, whose scopes may still wait", function()
+    local closed
+    local task = moonpit.task(function()
+      local _ <close> = setmetatable({}, {
+        __close = function(_, err)
+          coroutine.yield()
+          moonpit.sleep(0.01)
+          closed = err
+        end,
+      })
+      while true do
+        coroutine.yield()
+      end
+    end)
+    moonpit.step(0)
+    task:cancel()
+    assert.equal(fails("CancelledError", task:wait(20)), closed)
+  end)
+
+  it("keeps a hook of the host's, and then arrives at the next wait", function()
+    local function hook() end
+    local kept
+    local task = moonpit.task(function()
+      debug.sethook(hook, "", 1000)
+      coroutine.yield()
+      kept = debug.gethook()
+      moonpit.sleep(math.huge)
+    end)
+    moonpit.step(0, 1)
+    task:cancel()
+    fails("CancelledError", task:wait(20))
+    assert.equal(hook, kept)
+  end)
+
   it("before it starts means that it never does", function()
     local ran = false
     local task = moonpit.task(function()

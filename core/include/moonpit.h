@@ -6,18 +6,22 @@
  *   if (moonpit_register(L) != LUA_OK) ...
  *   luaL_dostring(L, "local moonpit = require 'moonpit'");
  *
- * What the library does to your process
+ * What the library does to your process, with libcurl 7.88 or later
  *
- * - It keeps no mutable C globals. Each lua_State has a loop of its own, and states may run on different threads
- *   (with libcurl 7.84 or later; before that, call curl_global_init yourself first).
+ * - It keeps no mutable C globals. Each lua_State has a loop of its own, and states may run on different threads.
  * - It sets no Lua global, installs no signal handler, never raises SIGPIPE, and never changes the locale, the
- *   umask, the environment or the current directory. It never prints and never exits.
- * - Lua's memory comes from your allocator. libcurl, libarchive, OpenSSL and the transfer buffers use malloc.
- * - A state's first wait calls curl_global_init, and opens an epoll descriptor and libcurl's wake-up socket pair.
- *   Each open sandbox and each request in flight holds one more socket. Every descriptor is close-on-exec.
- *   lua_close closes them all, which ends the state's managed sandboxes.
+ *   umask, the environment or the current directory. It never prints and never exits, but lua-cjson does both if
+ *   malloc fails.
+ * - It sets a debug hook, for one instruction, only on a task of its own that has none and is being cancelled.
+ * - Lua's memory comes from your allocator. libcurl, libarchive, OpenSSL, lua-cjson and the transfer buffers use
+ *   malloc. OpenSSL reads its own configuration file and registers an atexit handler.
+ * - A state's first wait or step calls curl_global_init, and opens an epoll descriptor and libcurl's wake-up pair.
+ *   Each open sandbox and each request in flight holds one more socket. Every descriptor is close-on-exec, though an
+ *   older libcurl's pair becomes so just after it is opened. lua_close closes them all, which ends the state's
+ *   managed sandboxes, and calls curl_global_cleanup.
  * - A child that you fork and that does not exec shares those sockets, and keeps managed sandboxes alive.
- * - It starts no thread. libcurl starts a short-lived one to look up the name of a tcp:// engine.
+ * - It starts no thread. libcurl starts a short-lived one to look up the name of a tcp:// engine. That look-up's
+ *   descriptors are libcurl's own, and abandoning a request waits for it to end; an IP address avoids both.
  * - It starts a child process only for an ssh:// engine (ssh) and for a registry's credential program. It waits for
  *   those by pid alone, and copes if you ignore SIGCHLD or reap them first.
  * - It reads the variables and the configuration folder that the docker CLI reads, and TMPDIR. It loads no policy
@@ -36,12 +40,13 @@ struct lua_State;
 
 /*
  * Puts moonpit's modules into package.preload. The Lua source and the guest are compiled in, so no file is needed.
+ * Only where the build found no lua-cjson to link does it `require "cjson"`.
  * A module that is there already is left alone, which is how a host replaces one. Nothing runs until `require`.
  *
  * The modules use the base, package, coroutine, string, table, math and utf8 libraries, and of the others only
- * os.getenv, os.time, debug.getinfo and debug.traceback.
+ * os.getenv, os.time, debug.getinfo, debug.traceback, debug.gethook and debug.sethook.
  *
- * Never raises, and leaves the stack as it was. Returns LUA_OK, or LUA_ERRMEM.
+ * Never raises, and leaves the stack as it was. Returns LUA_OK, or LUA_ERRMEM, after which you may call it again.
  */
 __attribute__((visibility("default"))) int moonpit_register(struct lua_State *L);
 

@@ -3,14 +3,15 @@ local core = require "moonpit.core"
 local measure = require "measure"
 local moonpit = require "moonpit"
 
-local SANDBOXES, UPLOAD_MIB, ROUNDS, IDLE_STEPS = 16, 256, 3, 100000
+local SANDBOXES, UPLOAD_MIB, IDLE_STEPS = 16, 256, 100000
 local FRAME, FRAMES = 1 / 60, 120
 local LOADS = {
   {
     name = "steady",
+    rounds = 3,
     program = "import os, time\nwhile True: os.write(1, b'x' * 1023 + b'\\n'); time.sleep(0.01)",
   },
-  { name = "flooding", program = "import os\nwhile True: os.write(1, b'x' * 65536)" },
+  { name = "flooding", rounds = 1, program = "import os\nwhile True: os.write(1, b'x' * 65536)" },
 }
 
 ---@class Samples
@@ -82,9 +83,10 @@ end
 
 ---@param upload fun(options: table?): table?
 ---@param streams { bytes: integer }
-local function on_demand(upload, streams)
+---@param rounds integer
+local function on_demand(upload, streams, rounds)
   local samples, streamed, elapsed = { wall = {}, cpu = {} }, 0, 0
-  local stepped, blocking = measure.medians(ROUNDS, 1, function()
+  local stepped, blocking = measure.medians(rounds, 1, function()
     local before = streams.bytes
     local seconds = measure.time(step_to_end, moonpit.task(upload), samples)
     streamed, elapsed = streamed + streams.bytes - before, elapsed + seconds
@@ -150,7 +152,7 @@ return function(client, image)
   for _, load in ipairs(LOADS) do
     measure.heading(("Stepping, %d %s streams and an upload"):format(SANDBOXES, load.name))
     local streams <close> = start_streams(boxes, load.program)
-    on_demand(upload, streams)
+    on_demand(upload, streams, load.rounds)
     once_a_frame(upload)
   end
 end
