@@ -60,6 +60,13 @@ describe("an installed copy", function()
     assert_runs_main_job()
   end)
 
+  it("from a build that found no lua-cjson to link requires it instead", function()
+    sh 'make -C moonpit install PREFIX="$prefix" CJSON_LIBS= CFLAGS=-O0'
+    assert.not_matches("cjson", sh "readelf -d prefix/lib/libmoonpit.so; cat prefix/lib/pkgconfig/moonpit.pc")
+    sh 'echo "print(package.loaded.cjson ~= nil)" >which.lua'
+    assert.equal("true\n", sh "prefix/bin/moonpit run which.lua")
+  end)
+
   it("from make install runs the main job, and make uninstall removes all of it", function()
     sh 'make -C moonpit install PREFIX="$prefix"'
 

@@ -5,6 +5,8 @@ local moonpit = require "moonpit"
 
 local SANDBOXES, UPLOAD_MIB, IDLE_STEPS = 16, 256, 100000
 local FRAME, FRAMES = 1 / 60, 120
+-- The longest steps are those in which the collector runs, and its mode is the host's choice.
+local COLLECTORS = { "incremental", "generational" }
 local LOADS = {
   {
     name = "steady",
@@ -95,7 +97,7 @@ local function on_demand(upload, streams, rounds)
     return measure.time(upload)
   end)
   measure.report("output of all streams while stepping", speed(streamed / 2 ^ 20, elapsed))
-  report_steps("step(0) when there is work", samples)
+  report_steps("step(0) on demand", samples)
   measure.compare(("upload %d MiB, stepped (baseline: blocking)"):format(UPLOAD_MIB), stepped, blocking, 0.5)
 end
 
@@ -150,9 +152,13 @@ return function(client, image)
   measure.heading(("Stepping, %d open sandboxes"):format(SANDBOXES))
   idle()
   for _, load in ipairs(LOADS) do
-    measure.heading(("Stepping, %d %s streams and an upload"):format(SANDBOXES, load.name))
     local streams <close> = start_streams(boxes, load.program)
-    on_demand(upload, streams, load.rounds)
-    once_a_frame(upload)
+    for _, collector in ipairs(COLLECTORS) do
+      local before = collectgarbage(collector)
+      measure.heading(("%d %s streams, an upload, %s GC"):format(SANDBOXES, load.name, collector))
+      on_demand(upload, streams, load.rounds)
+      once_a_frame(upload)
+      collectgarbage(before)
+    end
   end
 end

@@ -53,7 +53,10 @@ describe("libmoonpit", function()
   end)
 
   it("has one version in its header, its module and its pkg-config files", function()
-    assert.equal(moonpit.version, plain("assert(require('moonpit').version == HEADER_VERSION) io.write(HEADER_VERSION)"))
+    assert.equal(
+      moonpit.version,
+      plain("assert(require('moonpit').version == HEADER_VERSION) io.write(HEADER_VERSION)")
+    )
     assert.equal((moonpit.version .. "\n"):rep(2), library:sh("pkg-config --modversion moonpit build/moonpit.pc"))
   end)
 
@@ -146,7 +149,7 @@ describe("libmoonpit", function()
       local function refuse(_, name) error("the global " .. name, 2) end
       setmetatable(_G, { __index = refuse, __newindex = refuse })
       require "moonpit"
-      assert(check() == 0)
+      assert(check() == 0 and tostring(0.5) == "0,5")
       ]]
       .. OPEN
       .. ("local folder, rude = %q, %q"):format(folder.path, rude.host)
@@ -172,7 +175,9 @@ describe("libmoonpit", function()
       assert(box:close())
     ]]
     support.write_file(folder.path .. "/main.lua", source)
-    assert.equal("", library:sh(('LC_ALL=C.UTF-8 %s "$(cat %s/main.lua)"'):format(host, folder.path)))
+    library:sh('localedef -i de_DE -f ISO-8859-1 "$prefix/decimal-comma"')
+    local command = 'LOCPATH=$prefix LC_ALL=decimal-comma %s "$(cat %s/main.lua)"'
+    assert.equal("", library:sh(command:format(host, folder.path)))
   end)
 
   it("builds the game, whose frames go on while a player's program hangs", function()

@@ -32,7 +32,8 @@ function Library:build(source, compiler, flags)
       words[index + 1] = support.quote(word)
     end
     return self:sh(table.concat(words, " "))
-  end, program
+  end,
+    program
 end
 
 function Library:remove()

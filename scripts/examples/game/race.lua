@@ -10,6 +10,8 @@ local PROGRAMS = {
   stuck = "while True: pass",
 }
 
+collectgarbage("generational") -- shorter pauses while output streams
+
 local client = assert(moonpit.connect()) -- this blocks, before the first frame
 local frame = 0
 
