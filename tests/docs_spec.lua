@@ -1,8 +1,9 @@
 -- Every Lua example in the README and the docs runs.
 local lfs = require "lfs"
-local moonpit = require "moonpit"
+local program = require "tests.support.program"
 local support = require "tests.support"
-local tables = require "moonpit.base.tables"
+
+local PRELUDE = 'local moonpit = require "moonpit"; local client <close> = assert(moonpit.connect()); '
 
 local pages = { "README.md" }
 for name in lfs.dir("docs") do
@@ -27,10 +28,10 @@ for _, page in ipairs(pages) do
     for at, source in content:gmatch("()\n *```lua\n(.-)\n *```") do
       local line = select(2, content:sub(1, at):gsub("\n", "")) + 1
       support.it("has an example that runs at line " .. line, function()
-        local client <close> = support.connect()
-        local bound = { moonpit = moonpit, client = client, print = function() end }
-        local environment = setmetatable(tables.merge(_G, bound), { __index = _G })
-        support.must(load(("\n"):rep(line) .. for_this_engine(source), "@" .. page, "t", environment))()
+        local folder <close> = support.scratch()
+        support.write_file(folder.path .. "/example.lua", PRELUDE .. ("\n"):rep(line) .. for_this_engine(source))
+        local output, code = support.shell(("cd %s && %s run example.lua"):format(folder.path, program.PATH))
+        assert.equal(0, code, output)
       end)
     end
 

@@ -1,7 +1,7 @@
 -- A sandbox with a container of its own, which goes when the scope ends.
 local Client = require "moonpit.client"
 local Provisioner = require "moonpit.provisioner"
-local Sandbox = require "moonpit.sandbox"
+local sandboxes = require "moonpit.sandbox"
 local check = require "moonpit.base.check"
 local specs = require "moonpit.spec"
 local tables = require "moonpit.base.tables"
@@ -14,7 +14,7 @@ local managed = {}
 ---@field lifeline boolean? true unless the policy says otherwise: the container goes when this process dies
 ---@field on_progress fun(progress: moonpit.PullProgress)?
 
-local OPTIONS = tables.merge(Sandbox.OPTIONS, {
+local OPTIONS = tables.merge(sandboxes.OPTIONS, {
   verify_timeout = check.boolean,
   verify_python = check.boolean,
   lifeline = check.boolean,
@@ -32,7 +32,7 @@ local function open(client, spec, options)
     options.lifeline = client.policy:decide("lifeline", { spec = spec }, check.boolean)
   end
   local container, lifeline = Provisioner.launch(client, spec, options)
-  return Sandbox.over(container, options, lifeline, function(cut_lifeline, ending)
+  return sandboxes.over(container, options, lifeline, function(cut_lifeline, ending)
     local request = tables.merge(ending, { container = container, lifeline = options.lifeline })
     local keep = client.policy:consult("cleanup", request, FATE, "remove") == "keep"
     if keep and not lifeline then return true end

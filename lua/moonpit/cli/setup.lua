@@ -1,6 +1,7 @@
 -- How the program connects: its policy files, its defaults, and the sandbox that its options describe.
 local Client = require "moonpit.client"
 local Progress = require "moonpit.cli.progress"
+local sandboxes = require "moonpit.sandbox"
 local console = require "moonpit.cli.console"
 local encoding = require "moonpit.base.encoding"
 local errors = require "moonpit.errors"
@@ -121,10 +122,11 @@ function setup.named(client, options)
   return must(provisioner:get_or_create(spec, { on_progress = progress:for_pull() }))
 end
 
---- Only moonpit's own containers are started: another's would run its own program.
+--- Starts a container that the policy would open. Only moonpit's own are started: another's would run its own program.
 ---@param container moonpit.Container
 ---@return moonpit.Container
 function setup.running(container)
+  sandboxes.admit(container, {})
   if not container:is_ours() or container.status == "running" then return container end
   if container.status == "paused" then return must(container:unpause()) end
   return must(container:start())

@@ -14,6 +14,9 @@ local paths = require "moonpit.base.paths"
 ---@field env table<string, string>
 ---@field user string|integer|nil
 ---@field shell string[]
+---@field closed boolean?
+---@field dispose moonpit.Dispose? if the sandbox is managed
+---@field last_command moonpit.LastCommand?
 local Context = {}
 Context.__index = Context
 
@@ -37,6 +40,16 @@ function Context.new(container, options, lifeline)
     user = options.user,
     shell = options.shell or { "sh", "-c" },
   }, Context)
+end
+
+--- Runs one public operation of the sandbox, or of something that it gave out.
+---@param operation string
+---@param action function
+---@param ... any
+---@return any ...
+function Context:perform(operation, action, ...)
+  if self.closed then check.fail("%s was called on a sandbox that is closed; open another", operation) end
+  return self.client:perform(operation, self.id, action, ...)
 end
 
 --- The channel of the user that a call names, or of the sandbox's.

@@ -193,15 +193,16 @@ return function(context, given, options)
   local result = options.split and { stdout = stdout, stderr = stderr } or { output = stdout }
   result.truncated, result.total_bytes = stdout_cut or stderr_cut, stdout_size + stderr_size
   result.timed_out, result.duration = false, loop.now() - began
-  if ending then
-    record_ending(result, command, ending)
-    return result
-  end
-  if err:is("TimeoutError") then
+  if err and err:is("TimeoutError") then
     local message = "the engine was still silent %d s after the deadline, so the command may or may not be running; "
       .. "check the engine, or delete the container"
     err = errors.TimeoutError(message:format(SILENCE), { cause = err })
   end
-  record_failure(result, context.client:report(err, "execute"))
+  if ending then
+    record_ending(result, command, ending)
+  else
+    record_failure(result, context.client:report(err, "execute"))
+  end
+  context.last_command = { exit_code = result.exit_code, timed_out = result.timed_out, error = result.error }
   return result
 end

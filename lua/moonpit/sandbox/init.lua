@@ -35,13 +35,13 @@ local transfer = require "moonpit.sandbox.transfer"
 ---@field working_dir string
 ---@field channel "guest"|"plain"
 ---@field closed boolean
----@field package context moonpit.Context
----@field package dispose moonpit.Dispose?
----@field package last_command moonpit.LastCommand?
+---@field context moonpit.Context
 local Sandbox = { __name = "moonpit.Sandbox" }
 Sandbox.__index = Sandbox
 
-Sandbox.OPTIONS = {
+local sandboxes = {}
+
+sandboxes.OPTIONS = {
   working_dir = check.absolute_path,
   command_timeout = check.seconds,
   file_timeout = check.seconds,
@@ -57,7 +57,7 @@ Sandbox.OPTIONS = {
 local AN_OPEN_REQUEST = check.rule("the request, with a user and a channel that a sandbox takes", function(request)
   return type(request) == "table"
     and (request.user == nil or check.user.accepts(request.user))
-    and (request.channel == nil or Sandbox.OPTIONS.channel.accepts(request.channel))
+    and (request.channel == nil or sandboxes.OPTIONS.channel.accepts(request.channel))
 end)
 
 ---@param box moonpit.Sandbox
@@ -69,8 +69,7 @@ local function perform(box, operation, action, ...)
   if getmetatable(box) ~= Sandbox then
     check.fail("%s is a method; call it with a colon, as box:%s(...)", operation, operation)
   end
-  if box.closed then check.fail("%s was called on a sandbox that is closed; open another", operation) end
-  return box.context.client:perform(operation, box.id, action, box.context, ...)
+  return box.context:perform(operation, action, box.context, ...)
 end
 
 ---@param context moonpit.Context
@@ -90,22 +89,31 @@ local function verify_python(context)
   error(errors.MissingPythonError(message:format(text.printable(text.head(text.trim(result.output), 300)))))
 end
 
+--- Asks the policy whether a sandbox may work in this container, and raises its refusal.
+---@param container moonpit.Container
+---@param options moonpit.SandboxOptions
+---@param managed boolean?
+---@return { user: string|integer|nil, channel: "guest"|"plain"|nil }
+function sandboxes.admit(container, options, managed)
+  local request = { container = container, managed = managed == true, user = options.user, channel = options.channel }
+  return container.client.policy:decide("open", request, AN_OPEN_REQUEST)
+end
+
 --- Opens a sandbox and raises on failure, in which case it is closed again.
 ---@param container moonpit.Container
 ---@param options moonpit.ManagedOptions
 ---@param lifeline moonpit.Link?
 ---@param dispose moonpit.Dispose?
 ---@return moonpit.Sandbox
-function Sandbox.over(container, options, lifeline, dispose)
+function sandboxes.over(container, options, lifeline, dispose)
   local context = Context.new(container, tables.copy(options), lifeline)
   local self = { id = container.short_id, container = container, working_dir = context.working_dir, closed = false }
-  self.context, self.dispose = context, dispose
+  self.context, context.dispose = context, dispose
   container.client.sandboxes[setmetatable(self, Sandbox)] = true
   local guard <close> = tables.guard(function(err)
     self:close(err)
   end)
-  local request = { container = container, managed = dispose ~= nil, user = options.user, channel = options.channel }
-  request = container.client.policy:decide("open", request, AN_OPEN_REQUEST)
+  local request = sandboxes.admit(container, options, dispose ~= nil)
   context.user, context.channels.kind = request.user, request.channel
   self.channel = context:channel({}).kind
   if options.verify_timeout then verify_timeout(context) end
@@ -119,12 +127,12 @@ end
 ---@param options moonpit.SandboxOptions?
 ---@return moonpit.Sandbox?
 ---@return moonpit.Error?
-function Sandbox.open(container, options)
+function sandboxes.open(container, options)
   check.value(container, Container.RULE, "what a sandbox works in")
-  options = check.options(options, Sandbox.OPTIONS, "sandbox option")
+  options = check.options(options, sandboxes.OPTIONS, "sandbox option")
   return container.client:perform("open", container.short_id, function()
     container:require_running()
-    return Sandbox.over(container, options)
+    return sandboxes.over(container, options)
   end)
 end
 
@@ -135,14 +143,15 @@ end
 function Sandbox:close(body_error)
   if self.closed then return true end
   local _ <close> = loop.shield()
-  local client, channels = self.context.client, self.context.channels
-  self.closed, client.sandboxes[self] = true, nil
+  local context = self.context
+  local client, channels = context.client, context.channels
+  self.closed, context.closed, client.sandboxes[self] = true, true, nil
   channels:close()
   return client:perform("close", self.id, function()
-    return not self.dispose
-      or self.dispose(function()
+    return not context.dispose
+      or context.dispose(function()
         channels:cut()
-      end, { error = body_error, last_command = self.last_command })
+      end, { error = body_error, last_command = context.last_command })
   end)
 end
 
@@ -158,9 +167,7 @@ end
 ---@param options moonpit.ExecuteOptions?
 ---@return moonpit.Result
 function Sandbox:execute(command, options)
-  local result = perform(self, "execute", execute, command, options)
-  self.last_command = { exit_code = result.exit_code, timed_out = result.timed_out, error = result.error }
-  return result
+  return perform(self, "execute", execute, command, options)
 end
 
 --- Kills every command and background job. It works when no new process can start.
@@ -293,4 +300,4 @@ function Sandbox:download(path, host_path, options)
   return perform(self, "download", transfer.download, path, host_path, options)
 end
 
-return Sandbox
+return sandboxes
