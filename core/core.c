@@ -32,6 +32,7 @@ int luaopen_moonpit_core(lua_State *L) {
   moonpit_add_loop(L);
   moonpit_add_transfer(L);
   moonpit_add_descriptor(L);
+  moonpit_add_child(L);
   moonpit_add_files(L);
   moonpit_add_tar(L);
   moonpit_add_crypto(L);

@@ -12,6 +12,7 @@ __attribute__((visibility("default"))) int luaopen_moonpit_core(lua_State *L);
 void moonpit_add_loop(lua_State *L);
 void moonpit_add_transfer(lua_State *L);
 void moonpit_add_descriptor(lua_State *L);
+void moonpit_add_child(lua_State *L);
 void moonpit_add_files(lua_State *L);
 void moonpit_add_tar(lua_State *L);
 void moonpit_add_crypto(lua_State *L);

@@ -2,6 +2,7 @@
 #include "core.h"
 
 #include <errno.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define DESCRIPTOR "moonpit.descriptor"
@@ -42,7 +43,8 @@ static int descriptor_write(lua_State *L) {
   size_t size, offset = (size_t)luaL_optinteger(L, 3, 0);
   const char *data = luaL_checklstring(L, 2, &size);
   luaL_argcheck(L, offset <= size, 3, "past the end");
-  ssize_t written = TEMP_FAILURE_RETRY(write(fd, data + offset, size - offset));
+  ssize_t written = TEMP_FAILURE_RETRY(send(fd, data + offset, size - offset, MSG_NOSIGNAL));
+  if (written < 0 && errno == ENOTSOCK) written = TEMP_FAILURE_RETRY(write(fd, data + offset, size - offset));
   if (written < 0 && errno != EAGAIN) return moonpit_fail_errno(L, errno);
   lua_pushinteger(L, written < 0 ? 0 : written);
   return 1;
@@ -50,6 +52,10 @@ static int descriptor_write(lua_State *L) {
 
 static int descriptor_rewind(lua_State *L) {
   return moonpit_succeed_unless(L, (int)lseek(moonpit_check_descriptor(L, 1), 0, SEEK_SET));
+}
+
+static int descriptor_shutdown(lua_State *L) {
+  return moonpit_succeed_unless(L, shutdown(moonpit_check_descriptor(L, 1), SHUT_WR));
 }
 
 static int descriptor_number(lua_State *L) {
@@ -62,6 +68,7 @@ void moonpit_add_descriptor(lua_State *L) {
       {"read", descriptor_read},
       {"write", descriptor_write},
       {"rewind", descriptor_rewind},
+      {"shutdown", descriptor_shutdown},
       {"number", descriptor_number},
       {NULL, NULL},
   };

@@ -20,6 +20,7 @@ struct transfer {
   CURL *easy;
   struct curl_slist *headers;
   lua_Integer id;
+  int connection; /* a socket that is connected already, until libcurl takes it; else -1 */
   struct moonpit_bytes received, unsent;
   bool has_news, done, receiving_paused, sending_paused, body_ended;
   CURLcode result;

@@ -2,9 +2,11 @@
 #include "loop.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <openssl/ssl.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #define TRANSFER "moonpit.transfer"
 
@@ -38,6 +40,19 @@ static curl_socket_t on_open_socket(void *context, curlsocktype purpose, struct 
   return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
 }
 
+static curl_socket_t on_take_connection(void *context, curlsocktype purpose, struct curl_sockaddr *address) {
+  (void)purpose, (void)address;
+  struct transfer *transfer = context;
+  int fd = transfer->connection;
+  transfer->connection = -1;
+  return fd;
+}
+
+static int on_connection_taken(void *context, curl_socket_t fd, curlsocktype purpose) {
+  (void)context, (void)fd, (void)purpose;
+  return CURL_SOCKOPT_ALREADY_CONNECTED;
+}
+
 void moonpit_release_transfer(struct transfer *transfer) {
   if (!transfer->easy) return;
   struct transfer **link = &transfer->poller->transfers;
@@ -47,6 +62,7 @@ void moonpit_release_transfer(struct transfer *transfer) {
   curl_multi_remove_handle(transfer->poller->multi, transfer->easy);
   curl_easy_cleanup(transfer->easy);
   transfer->easy = NULL;
+  if (transfer->connection >= 0) close(transfer->connection);
   curl_slist_free_all(transfer->headers);
   moonpit_bytes_free(&transfer->received);
   moonpit_bytes_free(&transfer->unsent);
@@ -69,6 +85,7 @@ static void set_fixed_options(struct transfer *transfer) {
   curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->error);
   curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(easy, CURLOPT_PROXY, ""); /* or proxy variables divert even 127.0.0.1 */
+  curl_easy_setopt(easy, CURLOPT_KEYPASSWD, ""); /* or OpenSSL asks on the terminal */
   curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
   curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
   curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
@@ -122,6 +139,19 @@ static void set_body(lua_State *L, CURL *easy, int options) {
   if (method && strcmp(method, "HEAD") == 0) curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
 }
 
+/* libcurl gets a copy of the descriptor, so that the connection can outlive the transfer. */
+static bool set_connection(lua_State *L, struct transfer *transfer, int options) {
+  int fd = lua_getfield(L, options, "connection") == LUA_TNIL ? -1 : moonpit_check_descriptor(L, -1);
+  lua_pop(L, 1);
+  if (fd < 0) return true;
+  curl_easy_setopt(transfer->easy, CURLOPT_UNIX_SOCKET_PATH, "connection"); /* so that no name is looked up */
+  curl_easy_setopt(transfer->easy, CURLOPT_OPENSOCKETFUNCTION, on_take_connection);
+  curl_easy_setopt(transfer->easy, CURLOPT_OPENSOCKETDATA, transfer);
+  curl_easy_setopt(transfer->easy, CURLOPT_SOCKOPTFUNCTION, on_connection_taken);
+  transfer->connection = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+  return transfer->connection >= 0;
+}
+
 static int core_transfer(lua_State *L) {
   struct poller *poller = moonpit_check_poller(L, 1);
   lua_Integer id = luaL_checkinteger(L, 2);
@@ -131,13 +161,18 @@ static int core_transfer(lua_State *L) {
   lua_setiuservalue(L, -2, 1); /* the poller outlives its transfers */
   CURL *easy = curl_easy_init();
   if (!easy) return moonpit_fail_errno(L, ENOMEM);
-  *transfer = (struct transfer){.next = poller->transfers, .poller = poller, .easy = easy, .id = id};
+  *transfer = (struct transfer){.next = poller->transfers, .poller = poller, .easy = easy, .id = id, .connection = -1};
   poller->transfers = transfer;
 
   set_fixed_options(transfer);
   set_text_options(L, easy, 3);
   set_headers(L, transfer, 3);
   set_body(L, easy, 3);
+  if (!set_connection(L, transfer, 3)) {
+    int error = errno;
+    moonpit_release_transfer(transfer);
+    return moonpit_fail_errno(L, error);
+  }
   /* No connection is kept for later: libcurl would silently repeat a POST on one that had gone stale. */
   curl_easy_setopt(easy, moonpit_flag_field(L, 3, "raw") ? CURLOPT_CONNECT_ONLY : CURLOPT_FORBID_REUSE, 1L);
   if (moonpit_flag_field(L, 3, "insecure")) {

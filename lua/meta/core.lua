@@ -33,6 +33,7 @@ function core.poller() end
 ---@class moonpit.core.TransferOptions
 ---@field url string
 ---@field socket string? a unix socket's path
+---@field connection moonpit.core.Descriptor? a connected socket to use, which stays open
 ---@field method string?
 ---@field headers string[]?
 ---@field body string?
@@ -64,9 +65,20 @@ function core.transfer(poller, id, options) end
 ---@class moonpit.core.Descriptor
 ---@field read fun(self, most: integer): string?, string?, integer? empty if it would block; nil at the end
 ---@field write fun(self, bytes: string, offset: integer?): integer?, string?, integer?
+---@field shutdown fun(self): true?, string?, integer? ends a socket's writing
 ---@field rewind fun(self): true?, string?, integer?
 ---@field number fun(self): integer
 ---@field close fun(self): true?, string?, integer?
+
+---@class moonpit.core.Child
+---@field code fun(self): integer? nil while it runs; -1 if the host reaped it
+---@field kill fun(self) with its process group
+
+--- Gives the child, a socket that is its stdin and stdout, and one that is its stderr.
+---@param program string
+---@param ... string
+---@return moonpit.core.Child?, moonpit.core.Descriptor|string, moonpit.core.Descriptor|integer
+function core.spawn(program, ...) end
 
 ---@class moonpit.core.Stat
 ---@field mode integer with its type bits

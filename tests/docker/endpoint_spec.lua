@@ -14,7 +14,7 @@ describe("an engine's address", function()
     } do
       assert.equal(url, endpoint.parse(address, "it").url)
     end
-    assert.equal("https://engine.test:2376", endpoint.parse("tcp://engine.test", "it", {}).url)
+    assert.equal("https://engine.test:2375", endpoint.parse("tcp://engine.test", "it", {}).url)
     assert.equal("/a b/é.sock", endpoint.parse("unix:///a b/é.sock", "it").socket)
   end)
 

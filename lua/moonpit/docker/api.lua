@@ -1,5 +1,6 @@
 -- Requests to the Docker Engine API, which Podman speaks too: versions, retries, and failures as typed errors.
 local Link = require "moonpit.docker.link"
+local Tunnel = require "moonpit.net.tunnel"
 local errors = require "moonpit.errors"
 local http = require "moonpit.net.http"
 local json = require "moonpit.base.json"
@@ -12,6 +13,7 @@ local text = require "moonpit.base.text"
 ---@field version string
 ---@field minor integer of the version
 ---@field is_podman boolean
+---@field private tunnel moonpit.Tunnel?
 ---@field private retry moonpit.Retry
 local Api = {}
 Api.__index = Api
@@ -31,6 +33,7 @@ Api.__index = Api
 
 local OLDEST_MINOR, NEWEST_MINOR = 41, 44 -- every engine from Docker 20.10 and Podman 4 on offers one of these
 local TIMEOUT, PING_TIMEOUT = 60, 20
+local NOT_RUNNING = "not running"
 local EPERM, ENOENT, EACCES, ECONNREFUSED = 1, 2, 13, 111
 
 ---@param place moonpit.Endpoint
@@ -50,13 +53,22 @@ local function route(place, path, timeout)
   }
 end
 
+---@param tunnel moonpit.Tunnel?
+---@param request moonpit.HttpRequest
+---@return moonpit.HttpResponse?
+---@return moonpit.NetFailure?
+local function send(tunnel, request)
+  if tunnel then return tunnel:request(request) end
+  return http.request(request)
+end
+
 ---@param failure moonpit.NetFailure
 ---@return string
 local function diagnose(failure)
   if failure.errno == EACCES or failure.errno == EPERM then
     return "permission denied; join the group that owns the socket, or use a rootless engine"
   end
-  if failure.errno == ENOENT or failure.errno == ECONNREFUSED then return "not running" end
+  if failure.errno == ENOENT or failure.errno == ECONNREFUSED then return NOT_RUNNING end
   return text.printable(failure.message)
 end
 
@@ -83,7 +95,11 @@ end
 local function ping(place, retry)
   local request = route(place, "/_ping", PING_TIMEOUT)
   request.keep_headers = { "Api-Version", "Libpod-Api-Version" }
-  local response, failure = http.request(request)
+  local tunnel = place.command and Tunnel.new(place.command)
+  local guard <close> = tables.guard(function()
+    if tunnel then tunnel:close() end
+  end)
+  local response, failure = send(tunnel, request)
   if not response then return nil, diagnose(assert(failure)) end
   local minor = math.tointeger((response.headers["Api-Version"] or ""):match("^1%.(%d+)$"))
   if response.status ~= 200 or not minor then
@@ -95,12 +111,13 @@ local function ping(place, retry)
     errors.raise("UnsupportedError", message:format(place.address, minor, OLDEST_MINOR))
   end
   minor = math.min(minor, NEWEST_MINOR)
-  local self = { endpoint = place, minor = minor, version = "1." .. minor, retry = retry }
+  local self = { endpoint = place, minor = minor, version = "1." .. minor, retry = retry, tunnel = tunnel }
   self.is_podman = response.headers["Libpod-Api-Version"] ~= nil
+  guard.action = nil
   return setmetatable(self, Api), nil
 end
 
---- Connects to the first of the places that answers.
+--- Connects to the first place where something runs. If that fails, a later one is not what its user meant.
 ---@param places moonpit.Endpoint[]
 ---@param retry moonpit.Retry
 ---@return moonpit.Api
@@ -110,11 +127,17 @@ function Api.connect(places, retry)
     local api, problem = ping(place, retry)
     if api then return api end
     tried[index] = ("%s (%s): %s"):format(place.address, place.origin, problem)
+    if problem ~= NOT_RUNNING then break end
   end
   local message = "no engine answers. Tried "
     .. table.concat(tried, ". Tried ")
     .. ". Start Docker or Podman, or set DOCKER_HOST"
   error(errors.EngineError(message, { code = "unreachable", retryable = true }))
+end
+
+--- Ends the connections that were kept for later requests.
+function Api:close()
+  if self.tunnel then self.tunnel:close() end
 end
 
 ---@private
@@ -159,7 +182,7 @@ function Api:call(method, path, call)
   local attempt = 0
   while true do
     attempt = attempt + 1
-    local response, failure = http.request(request)
+    local response, failure = send(self.tunnel, request)
     if response and (is_success(response.status) or call.allow and call.allow[response.status]) then return response end
     local err = response and Api.refusal(operation, response) or self:unreachable(operation, failure)
     local spent = call.source or call.sink and not response -- a stream cannot start over
@@ -205,7 +228,13 @@ end
 ---@return moonpit.Link
 function Api:upgrade(path, query, body)
   local operation = "POST " .. path
-  local socket, failure = http.connect(route(self.endpoint, "", TIMEOUT))
+  local tunnel = self.tunnel
+  local socket, failure, child
+  if tunnel then
+    socket, failure, child = tunnel:connect()
+  else
+    socket, failure = http.connect(route(self.endpoint, "", TIMEOUT))
+  end
   if not socket then error(self:unreachable(operation, failure)) end
   local link = Link.new(socket)
   local guard <close> = tables.guard(function()
@@ -224,6 +253,7 @@ function Api:upgrade(path, query, body)
   }, "\r\n"))
   local response
   response, failure = link:await_response(TIMEOUT)
+  if failure and tunnel and child then failure = tunnel:explain(child, failure) end
   if not response then error(self:unreachable(operation, failure)) end
   if response.status == 0 then
     local message = "the engine's answer to %s is not HTTP; check that the address is an engine's"

@@ -1,8 +1,9 @@
 -- Where the engine is, and how to reach it.
 local check = require "moonpit.base.check"
-local core = require "moonpit.core"
+local config = require "moonpit.docker.config"
 local errors = require "moonpit.errors"
 local host = require "moonpit.base.host"
+local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
 
 local endpoint = {}
@@ -13,6 +14,7 @@ local endpoint = {}
 ---@field url string
 ---@field authority string for the Host header
 ---@field socket string?
+---@field command string[]? a program whose stdin and stdout are the connection
 ---@field tls moonpit.TlsOptions?
 
 ---@class moonpit.TlsOptions
@@ -22,6 +24,23 @@ local endpoint = {}
 ---@field verify boolean? true by default
 
 local DEFAULT_SOCKET = "/var/run/docker.sock"
+
+-- Where an engine that nobody named is looked for, in order: its origin, the variable for its folder, and its path.
+local USUAL_PLACES = {
+  { "the default socket", false, DEFAULT_SOCKET },
+  { "rootless Docker", "XDG_RUNTIME_DIR", "/docker.sock" },
+  { "Docker Desktop", "HOME", "/.docker/desktop/docker.sock" },
+  { "Docker Desktop", "HOME", "/.docker/run/docker.sock" },
+  { "Colima", "HOME", "/.colima/default/docker.sock" },
+  { "Colima", "HOME", "/.config/colima/default/docker.sock" },
+  { "rootless Podman", "XDG_RUNTIME_DIR", "/podman/podman.sock" },
+  { "Podman", false, "/run/podman/podman.sock" },
+}
+local RUNTIME_SOCKETS =
+  { "/run/containerd/containerd.sock", "/run/docker/containerd/containerd.sock", "/run/crio/crio.sock" }
+
+-- Closing a connection kills its ssh, which therefore must not be a master that carries others.
+local SSH = { "ssh", "-T", "-o", "ConnectTimeout=15", "-o", "ControlMaster=no" }
 
 endpoint.TLS = check.rule("true, false or a table of ca, cert, key and verify", function(value)
   local rules = { ca = check.word, cert = check.word, key = check.word, verify = check.boolean }
@@ -38,6 +57,30 @@ local function split_authority(authority)
   if number >= 1 and number <= 65535 then return name, port end
 end
 
+---@param digits string
+---@return string
+local function from_hex(digits)
+  return string.char(tonumber(digits, 16))
+end
+
+--- No part may pass for an option, or mean anything to a shell: the far side's, or a ProxyCommand's.
+---@param location string [user@]host[:port][/socket]
+---@return string[]?
+local function ssh_command(location)
+  local authority, socket = location:match("^([^/]*)(.*)$")
+  local user = authority:match("^(.*)@")
+  local name, port = split_authority(authority:match("[^@]*$"))
+  user = user and user:gsub("%%(%x%x)", from_hex)
+  if not name or not name:find("^[^-]") or socket:find("[^A-Za-z0-9/_.-]") then return nil end
+  if user and not user:find("^[A-Za-z0-9_][A-Za-z0-9_.@+-]*$") then return nil end
+  local command = tables.copy(SSH)
+  if user then tables.append(command, { "-l", user }) end
+  if port ~= "" then tables.append(command, { "-p", port }) end
+  tables.append(command, { "--", name:match("^%[(.*)%]$") or name, "docker" })
+  if socket:find("[^/]") then tables.append(command, { "--host", "unix://" .. socket }) end
+  return tables.append(command, { "system", "dial-stdio" })
+end
+
 ---@param address string
 ---@param origin string
 ---@param tls moonpit.TlsOptions?
@@ -46,7 +89,11 @@ function endpoint.parse(address, origin, tls)
   address = text.trim(address)
   local scheme, rest = address:match("^(%l+)://(.*)$")
   scheme, rest = scheme or "tcp", rest or address
-  if scheme == "unix" then
+  local command = scheme == "ssh" and ssh_command(rest)
+  if command then
+    return { address = address, origin = origin, url = "http://docker", authority = "docker", command = command }
+  end
+  if scheme == "unix" and not rest:find("\0") then
     local socket = rest == "" and DEFAULT_SOCKET or rest
     return { address = address, origin = origin, url = "http://docker", authority = "docker", socket = socket }
   end
@@ -54,53 +101,124 @@ function endpoint.parse(address, origin, tls)
   local name, port = split_authority(authority)
   if scheme ~= "tcp" or not name or not address:find("^[^/]") or prefix:find("[^A-Za-z0-9/_.-]") then
     local shown = address:gsub("^(%l+://).*@", "%1@"):gsub("^[^/]+@", "@") -- without a password
-    local message = "%s is %s, which is no engine address; write unix:///path/to/socket or tcp://host:port"
+    local message = "%s is %s, which is no engine address; write unix:///path/to/socket, tcp://host:port or ssh://user@host"
     errors.raise("EngineError", message:format(origin, text.quote(shown)), { code = "bad_address" })
   end
-  authority = (name == "" and "localhost" or name) .. ":" .. (port ~= "" and port or tls and "2376" or "2375")
+  authority = (name == "" and "localhost" or name) .. ":" .. (port ~= "" and port or "2375") -- with TLS too
   local url = (tls and "https://" or "http://") .. authority .. prefix
   return { address = address, origin = origin, url = url, authority = authority, tls = tls }
 end
 
---- The docker CLI's variables. Ignoring them would send in the clear what their user expects to be encrypted.
----@return moonpit.TlsOptions?
-local function tls_from_environment()
-  if not host.variable("DOCKER_TLS_VERIFY") then return nil end
-  local folder = host.variable("DOCKER_CERT_PATH")
-    or host.variable("DOCKER_CONFIG")
-    or (host.variable("HOME") or "") .. "/.docker"
-  local cert, key = core.realpath(folder .. "/cert.pem"), core.realpath(folder .. "/key.pem")
-  return { ca = folder .. "/ca.pem", cert = cert, key = key }
+---@param folder string
+---@return moonpit.TlsOptions
+local function tls_files(folder)
+  local tls = {}
+  for _, name in ipairs { "ca", "cert", "key" } do
+    tls[name] = config.existing(("%s/%s.pem"):format(folder, name))
+  end
+  return tls
 end
 
---- The places to try, in order. An engine that was named is the only one.
----@param options { host: string?, tls: moonpit.TlsOptions|boolean|nil }
+--- The docker CLI's variables. Ignoring them would send in the clear what their user expects to be encrypted.
+---@param variable moonpit.Variables
+---@return moonpit.TlsOptions?
+local function tls_from_environment(variable)
+  local verify = variable("DOCKER_TLS_VERIFY") ~= nil
+  if not (verify or variable("DOCKER_TLS")) then return nil end
+  local folder = variable("DOCKER_CERT_PATH") or config.folder(variable)
+  local tls = tls_files(folder)
+  tls.verify, tls.ca = verify, verify and folder .. "/ca.pem" or nil -- if that is missing, trust nobody
+  return tls
+end
+
+--- The `tls` option outranks what was found elsewhere.
+---@param option moonpit.TlsOptions|boolean|nil
+---@param found moonpit.TlsOptions?
+---@return moonpit.TlsOptions?
+local function choose_tls(option, found)
+  if option == nil then return found end
+  if type(option) == "table" then return option end
+  return option and {} or nil
+end
+
+---@param options moonpit.EngineChoice
+---@param variable moonpit.Variables
+---@return string? name
+---@return string origin
+local function current_context(options, variable)
+  if options.context then return options.context, "the context option" end
+  if options.host or variable("DOCKER_HOST") then return nil, "" end
+  if variable("DOCKER_CONTEXT") then return variable("DOCKER_CONTEXT"), "DOCKER_CONTEXT" end
+  local path = config.folder(variable) .. "/config.json"
+  return config.word(config.read(path) or {}, "currentContext"), text.printable(path)
+end
+
+---@param name string
+---@param origin string
+---@param folder string
+---@param tls_option moonpit.TlsOptions|boolean|nil
+---@return moonpit.Endpoint
+local function from_context(name, origin, folder, tls_option)
+  local id = text.sha256(name)
+  local description = config.read(("%s/contexts/meta/%s/meta.json"):format(folder, id))
+  local engine = config.section(config.section(description or {}, "Endpoints"), "docker")
+  local address = config.word(engine, "Host")
+  origin = ("the context %s, from %s"):format(text.quote(name), origin)
+  if not address then
+    local problem = description and "names no engine" or "does not exist"
+    local message = "%s, %s; see `docker context ls`, or set DOCKER_HOST"
+    error(errors.EngineError(message:format(origin, problem), { code = "bad_context" }))
+  end
+  local tls = tls_files(("%s/contexts/tls/%s/docker"):format(folder, id))
+  if engine.SkipTLSVerify == true then tls.verify = false end
+  return endpoint.parse(address, origin, choose_tls(tls_option, next(tls) and tls))
+end
+
+---@param variable moonpit.Variables
 ---@return moonpit.Endpoint[]
-function endpoint.candidates(options)
-  local tls = type(options.tls) == "table" and options.tls or options.tls and {} or nil
-  ---@cast tls moonpit.TlsOptions?
-  if options.host then return { endpoint.parse(options.host, "the host option", tls) } end
-  local named = host.variable("DOCKER_HOST")
-  if options.tls == nil then tls = tls_from_environment() end
-  if named then return { endpoint.parse(named, "DOCKER_HOST", tls) } end
-  return { endpoint.parse("unix://" .. DEFAULT_SOCKET, "the default socket") }
+local function usual_places(variable)
+  local places = {}
+  for _, usual in ipairs(USUAL_PLACES) do
+    local origin, name, path = table.unpack(usual)
+    local folder = not name and "" or variable(name)
+    if folder then places[#places + 1] = endpoint.parse("unix://" .. folder .. path, origin) end
+  end
+  return places
+end
+
+---@alias moonpit.EngineChoice { host: string?, context: string?, tls: moonpit.TlsOptions|boolean|nil }
+
+--- The places to try, in order. An engine that was named is the only one.
+---@param options moonpit.EngineChoice
+---@param variable moonpit.Variables? the environment's by default
+---@return moonpit.Endpoint[]
+function endpoint.candidates(options, variable)
+  variable = variable or host.variable
+  if options.host and options.context then check.fail("host and context each name an engine; give only one") end
+  local context, origin = current_context(options, variable)
+  if context and context ~= "default" then
+    return { from_context(context, origin, config.folder(variable), options.tls) }
+  end
+  local tls = choose_tls(options.tls, tls_from_environment(variable))
+  local named = options.host or variable("DOCKER_HOST")
+  if named then return { endpoint.parse(named, options.host and "the host option" or "DOCKER_HOST", tls) } end
+  if tls then return { endpoint.parse("tcp://localhost:2376", "the default for TLS", tls) } end
+  local places = usual_places(variable)
+  return context and { places[1] } or places
 end
 
 --- Sockets on this machine through which an engine can be controlled.
 ---@param current moonpit.Endpoint
+---@param variable moonpit.Variables? the environment's by default
 ---@return string[]
-function endpoint.local_sockets(current)
-  local sockets = {
-    DEFAULT_SOCKET,
-    "/run/podman/podman.sock",
-    "/run/containerd/containerd.sock",
-    "/run/docker/containerd/containerd.sock",
-    "/run/crio/crio.sock",
-  }
-  local runtime = host.variable("XDG_RUNTIME_DIR")
-  for _, name in ipairs(runtime and { "/docker.sock", "/podman/podman.sock" } or {}) do
-    sockets[#sockets + 1] = runtime .. name
+function endpoint.local_sockets(current, variable)
+  local sockets = {}
+  for _, place in ipairs(usual_places(variable or host.variable)) do
+    -- One under HOME counts only if it is there: most machines have none, and people do mount their home.
+    local in_home = place.origin == "Docker Desktop" or place.origin == "Colima"
+    if not in_home or config.existing(assert(place.socket)) then sockets[#sockets + 1] = place.socket end
   end
+  tables.append(sockets, RUNTIME_SOCKETS)
   sockets[#sockets + 1] = current.socket
   for index, socket in ipairs(sockets) do
     sockets[index] = host.real_path(socket)

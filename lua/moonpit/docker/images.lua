@@ -1,6 +1,8 @@
 -- Images: their names, and having one at hand.
 local Api = require "moonpit.docker.api"
+local credentials = require "moonpit.docker.credentials"
 local errors = require "moonpit.errors"
+local host = require "moonpit.base.host"
 local json = require "moonpit.base.json"
 local text = require "moonpit.base.text"
 
@@ -89,8 +91,10 @@ local function pull(api, reference, on_progress)
       read_report(reference, line, on_progress)
     end
   end
+  local login = credentials.find(credentials.files(host.variable, api.is_podman), repository)
   local response = api:call("POST", "/images/create", {
     query = { fromImage = repository, tag = version },
+    headers = { login and credentials.header(login) },
     sink = sink,
     timeout = PULL_SILENCE,
     allow = { [400] = true, [401] = true, [403] = true, [404] = true, [500] = true },

@@ -18,6 +18,7 @@ local MAX_BODY = 64 << 20
 ---@field status integer
 ---@field body string
 ---@field headers table<string, string>
+---@field incomplete boolean? the connection broke after a refusal
 
 ---@class moonpit.NetFailure
 ---@field message string
@@ -64,7 +65,7 @@ function http.request(request)
   for _, name in ipairs(request.keep_headers or {}) do
     headers[name] = handle:header(name)
   end
-  return { status = handle:status(), body = table.concat(parts), headers = headers }
+  return { status = handle:status(), body = table.concat(parts), headers = headers, incomplete = not handle:done() }
 end
 
 --- Connects, with TLS if the URL asks for it, and speaks nothing.

@@ -10,7 +10,7 @@ local loop = require "moonpit.loop"
 ---@class moonpit.Socket
 ---@field private backlog integer bytes not yet written
 ---@field private senders table<any, true> keys to notify when the backlog falls
----@field private handle moonpit.core.Transfer|moonpit.core.Descriptor|nil
+---@field private handle moonpit.core.Transfer|moonpit.core.Descriptor|moonpit.Child|nil
 ---@field private fd integer
 ---@field private id integer
 ---@field private serve fun()
@@ -29,7 +29,7 @@ Socket.__index = Socket
 
 local BATCH = 128 << 10
 
----@param handle moonpit.core.Transfer|moonpit.core.Descriptor non-blocking
+---@param handle moonpit.core.Transfer|moonpit.core.Descriptor|moonpit.Child non-blocking
 ---@return moonpit.Socket
 function Socket.new(handle)
   local self = { handle = handle, fd = handle:number(), queue = Queue.new(), backlog = 0, offset = 0 }
