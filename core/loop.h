@@ -20,7 +20,8 @@ struct transfer {
   CURL *easy;
   struct curl_slist *headers;
   lua_Integer id;
-  int connection; /* a socket that is connected already, until libcurl takes it; else -1 */
+  int connection; /* a socket that is connected already, or -1 */
+  int stand_in;   /* libcurl's own socket, which that replaces */
   struct moonpit_bytes received, unsent;
   bool has_news, done, receiving_paused, sending_paused, body_ended;
   CURLcode result;

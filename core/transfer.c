@@ -40,17 +40,31 @@ static curl_socket_t on_open_socket(void *context, curlsocktype purpose, struct 
   return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
 }
 
-static curl_socket_t on_take_connection(void *context, curlsocktype purpose, struct curl_sockaddr *address) {
-  (void)purpose, (void)address;
+/*
+ * libcurl 7.88 calls connect even on a socket that it is told is connected, and gives up. So it gets a stand-in that
+ * connects to itself, and the real connection takes over that number just before the request.
+ */
+static curl_socket_t on_open_stand_in(void *context, curlsocktype purpose, struct curl_sockaddr *address) {
+  (void)purpose;
   struct transfer *transfer = context;
-  int fd = transfer->connection;
-  transfer->connection = -1;
+  const struct sockaddr any_name = {.sa_family = AF_UNIX};
+  socklen_t size = sizeof address->addr;
+  int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  if (fd < 0) return CURL_SOCKET_BAD;
+  if (bind(fd, &any_name, sizeof any_name.sa_family) < 0 || getsockname(fd, &address->addr, &size) < 0) {
+    close(fd);
+    return CURL_SOCKET_BAD;
+  }
+  address->addrlen = size;
+  transfer->stand_in = fd;
   return fd;
 }
 
-static int on_connection_taken(void *context, curl_socket_t fd, curlsocktype purpose) {
-  (void)context, (void)fd, (void)purpose;
-  return CURL_SOCKOPT_ALREADY_CONNECTED;
+/* NOLINTNEXTLINE(readability-non-const-parameter): libcurl fixes the type */
+static int on_stand_in_connected(void *context, char *remote_ip, char *local_ip, int remote_port, int local_port) {
+  (void)remote_ip, (void)local_ip, (void)remote_port, (void)local_port;
+  const struct transfer *transfer = context;
+  return dup3(transfer->connection, transfer->stand_in, O_CLOEXEC) < 0 ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
 }
 
 void moonpit_release_transfer(struct transfer *transfer) {
@@ -84,7 +98,7 @@ static void set_fixed_options(struct transfer *transfer) {
   curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
   curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->error);
   curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(easy, CURLOPT_PROXY, ""); /* or proxy variables divert even 127.0.0.1 */
+  curl_easy_setopt(easy, CURLOPT_PROXY, "");     /* or proxy variables divert even 127.0.0.1 */
   curl_easy_setopt(easy, CURLOPT_KEYPASSWD, ""); /* or OpenSSL asks on the terminal */
   curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
   curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
@@ -145,9 +159,10 @@ static bool set_connection(lua_State *L, struct transfer *transfer, int options)
   lua_pop(L, 1);
   if (fd < 0) return true;
   curl_easy_setopt(transfer->easy, CURLOPT_UNIX_SOCKET_PATH, "connection"); /* so that no name is looked up */
-  curl_easy_setopt(transfer->easy, CURLOPT_OPENSOCKETFUNCTION, on_take_connection);
+  curl_easy_setopt(transfer->easy, CURLOPT_OPENSOCKETFUNCTION, on_open_stand_in);
   curl_easy_setopt(transfer->easy, CURLOPT_OPENSOCKETDATA, transfer);
-  curl_easy_setopt(transfer->easy, CURLOPT_SOCKOPTFUNCTION, on_connection_taken);
+  curl_easy_setopt(transfer->easy, CURLOPT_PREREQFUNCTION, on_stand_in_connected);
+  curl_easy_setopt(transfer->easy, CURLOPT_PREREQDATA, transfer);
   transfer->connection = fcntl(fd, F_DUPFD_CLOEXEC, 0);
   return transfer->connection >= 0;
 }

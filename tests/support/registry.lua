@@ -1,22 +1,27 @@
 -- Debian's docker-registry on loopback, and tiny images to put into it.
 local Daemon = require "tests.support.daemon"
 local archive = require "moonpit.docker.archive"
+local core = require "moonpit.core"
 local http = require "moonpit.net.http"
 local json = require "moonpit.base.json"
 local support = require "tests.support"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
 
-local Registry = {}
+local Registry = { LOGIN = { Username = "me", Secret = "hunter2:>>>???~~~" } }
 Registry.__index = Registry
 
 local MANIFEST = "application/vnd.docker.distribution.manifest.v2+json"
+local HTPASSWD = "me:$2b$04$moonpitmoonpitmoonpiteXu8XqH.fTgSEeJbJiLej2hvgBY4O316\n" -- LOGIN, under bcrypt
 
 --- For a `<close>` variable. When it closes, the client's engine loses the images that were published here.
-function Registry.start(client)
+--- A private one asks for LOGIN.
+function Registry.start(client, private)
   local daemon = Daemon.start(function(folder)
     local storage = { filesystem = { rootdirectory = folder .. "/data" } }
     local settings = { version = "0.1", storage = storage, http = { addr = "127.0.0.1:0" } }
+    support.write_file(folder .. "/htpasswd", HTPASSWD)
+    settings.auth = private and { htpasswd = { realm = "test", path = folder .. "/htpasswd" } } or nil
     support.write_file(folder .. "/config.yml", json.encode(settings))
     return "docker-registry serve " .. support.quote(folder .. "/config.yml")
   end)
@@ -26,7 +31,8 @@ end
 
 local function send(method, url, content_type, body)
   local request = { method = method, url = url, body = body, timeout = 30, keep_headers = { "Location" } }
-  request.headers = { "Content-Type: " .. content_type }
+  local login = core.to_base64(Registry.LOGIN.Username .. ":" .. Registry.LOGIN.Secret)
+  request.headers = { "Content-Type: " .. content_type, "Authorization: Basic " .. login }
   local response, failure = http.request(request)
   assert(response and response.status < 300, response and response.body or failure and failure.message)
   return response.headers.Location

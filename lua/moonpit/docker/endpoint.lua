@@ -101,7 +101,8 @@ function endpoint.parse(address, origin, tls)
   local name, port = split_authority(authority)
   if scheme ~= "tcp" or not name or not address:find("^[^/]") or prefix:find("[^A-Za-z0-9/_.-]") then
     local shown = address:gsub("^(%l+://).*@", "%1@"):gsub("^[^/]+@", "@") -- without a password
-    local message = "%s is %s, which is no engine address; write unix:///path/to/socket, tcp://host:port or ssh://user@host"
+    local message =
+      "%s is %s, which is no engine address; write unix:///path/to/socket, tcp://host:port or ssh://user@host"
     errors.raise("EngineError", message:format(origin, text.quote(shown)), { code = "bad_address" })
   end
   authority = (name == "" and "localhost" or name) .. ":" .. (port ~= "" and port or "2375") -- with TLS too
