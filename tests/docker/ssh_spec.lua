@@ -61,7 +61,7 @@ describe("an ssh:// engine", function()
   end)
 
   it("cannot smuggle an option or a shell's syntax, and takes no password", function()
-    for _, rest in ipairs { "", "-V", "me@-V", "-V@h", "%2DV@h", "a%20b@h", "h/a;b", "h?a", "$h", "me:hunter2@h", "@h" } do
+    for rest in (",-V,me@-V,-V@h,%2DV@h,a%20b@h,h/a;b,h?a,$h,me:hunter2@h,@h"):gmatch("[^,]*") do
       local err = fails("bad_address", errors.attempt(endpoint.parse, "ssh://" .. rest, "it"))
       assert.not_matches("hunter2", err.message)
     end
@@ -80,8 +80,9 @@ describe("an ssh:// engine", function()
       local box <close> = must(moonpit.managed(client, { image = support.BUSYBOX }, { channel = channel }))
       local result = box:execute("cat; echo end", { stdin = input, max_output_size = false, timeout = 30 })
       assert.same({ 0, #input + 4 }, { result.exit_code, #result.output }, result.output:sub(1, 200))
-      must(box:write("big", input))
-      assert.equal(#input, tonumber(box:execute("wc -c <big").output))
+      must(box:upload(user:write("big", input), "big"))
+      must(box:download("big", user.home .. "/" .. channel))
+      assert.is_true(support.read_file(user.home .. "/" .. channel) == input)
     end
     client:close()
     assert.same({}, select(2, user:processes()))
@@ -105,6 +106,28 @@ describe("an ssh:// engine", function()
     local _, err = moonpit.connect { host = host }
     user:set("PATH", user.saved.PATH)
     assert.matches("ssh cannot be run", err.message)
+  end)
+
+  support.it("loses its managed sandbox and every ssh when the owner is killed", function()
+    local client <close> = support.connect()
+    local user <close> = User.new()
+    local _ <close>, host = serve(user)
+    local name = support.unique("ssh")
+    local source = [[
+      local box <close> = assert(moonpit.managed(assert(moonpit.connect { host = %q }), { image = %q, name = %q }))
+      print("ready")
+      moonpit.sleep(600)]]
+    local owner <close> = Daemon.lua(source:format(host, support.BUSYBOX, name))
+    owner:await("ready")
+    owner:kill()
+    support.eventually(function()
+      return not moonpit.provisioner(client):find(name)
+    end)
+    for _, pid in ipairs(select(2, user:processes())) do
+      support.eventually(function()
+        return not support.shell(("cat /proc/%s/stat"):format(pid)):find("%) [^Z] ")
+      end)
+    end
   end)
 
   support.it("is given up when its task is cancelled", function()

@@ -16,7 +16,7 @@ return {
     if place.socket then return end
     if place.command then
       local words = table.concat(place.command, " ")
-      return assert(not words:find("[^%w _.@+:/=-]") and not words:find("%-[l-] %-"), "it would change the command")
+      return assert(not words:find("[^%w _.@+:/=-]") and not words:find(" %-[l-] %-"), "it would change the command")
     end
     assert(not place.url:find("[^!-~]") and not place.url:find("[@?#]"), "it would change a request")
     assert(endpoint.parse(place.url:gsub("^http", "tcp"), "it").url == place.url, "it does not read back")

@@ -25,16 +25,17 @@ local endpoint = {}
 
 local DEFAULT_SOCKET = "/var/run/docker.sock"
 
--- Where an engine that nobody named is looked for, in order: its origin, the variable for its folder, and its path.
+-- Where an engine that nobody named is looked for, in order. `base` is the variable that holds the path's start.
+---@type { origin: string, base: string?, path: string }[]
 local USUAL_PLACES = {
-  { "the default socket", false, DEFAULT_SOCKET },
-  { "rootless Docker", "XDG_RUNTIME_DIR", "/docker.sock" },
-  { "Docker Desktop", "HOME", "/.docker/desktop/docker.sock" },
-  { "Docker Desktop", "HOME", "/.docker/run/docker.sock" },
-  { "Colima", "HOME", "/.colima/default/docker.sock" },
-  { "Colima", "HOME", "/.config/colima/default/docker.sock" },
-  { "rootless Podman", "XDG_RUNTIME_DIR", "/podman/podman.sock" },
-  { "Podman", false, "/run/podman/podman.sock" },
+  { origin = "the default socket", path = DEFAULT_SOCKET },
+  { origin = "rootless Docker", base = "XDG_RUNTIME_DIR", path = "/docker.sock" },
+  { origin = "Docker Desktop", base = "HOME", path = "/.docker/desktop/docker.sock" },
+  { origin = "Docker Desktop", base = "HOME", path = "/.docker/run/docker.sock" },
+  { origin = "Colima", base = "HOME", path = "/.colima/default/docker.sock" },
+  { origin = "Colima", base = "HOME", path = "/.config/colima/default/docker.sock" },
+  { origin = "rootless Podman", base = "XDG_RUNTIME_DIR", path = "/podman/podman.sock" },
+  { origin = "Podman", path = "/run/podman/podman.sock" },
 }
 local RUNTIME_SOCKETS =
   { "/run/containerd/containerd.sock", "/run/docker/containerd/containerd.sock", "/run/crio/crio.sock" }
@@ -180,9 +181,8 @@ end
 local function usual_places(variable)
   local places = {}
   for _, usual in ipairs(USUAL_PLACES) do
-    local origin, name, path = table.unpack(usual)
-    local folder = not name and "" or variable(name)
-    if folder then places[#places + 1] = endpoint.parse("unix://" .. folder .. path, origin) end
+    local base = not usual.base and "" or variable(usual.base)
+    if base then places[#places + 1] = endpoint.parse("unix://" .. base .. usual.path, usual.origin) end
   end
   return places
 end
