@@ -22,10 +22,11 @@
  * - A child that you fork and that does not exec shares those sockets, and keeps managed sandboxes alive.
  * - It starts no thread. libcurl starts a short-lived one to look up the name of a tcp:// engine. That look-up's
  *   descriptors are libcurl's own, and abandoning a request waits for it to end; an IP address avoids both.
- * - It starts a child process only for an ssh:// engine (ssh) and for a registry's credential program. It waits for
- *   those by pid alone, and copes if you ignore SIGCHLD or reap them first.
- * - It reads the variables and the configuration folder that the docker CLI reads, and TMPDIR. It loads no policy
- *   file. It writes only where a call tells it to, and to nameless temporary files.
+ * - It starts a child process only for an ssh:// engine (ssh) and for a registry's credential program. Each has a
+ *   session of its own and two sockets. It reaps them by pid alone, at the latest when their client closes, and copes
+ *   if you ignore SIGCHLD or reap them first. It blocks on one only in a finalizer, after SIGKILL.
+ * - It reads the variables and the configuration that the docker CLI reads, Podman's auth.json, and TMPDIR. It loads
+ *   no policy file. It writes only where a call tells it to, and to nameless temporary files.
  */
 #ifndef MOONPIT_H
 #define MOONPIT_H

@@ -181,6 +181,7 @@ function Client:close(body_error)
   while next(self.sandboxes) do
     next(self.sandboxes):close(body_error)
   end
+  self.backend:close()
   self.closed = true
 end
 

@@ -16,7 +16,7 @@ local tasks = {}
 local Task = { __name = "moonpit.Task" }
 Task.__index = Task
 
-local DEFAULT_BUDGET = 0.001
+local DEFAULT_BUDGET = 0.0005
 local SPAN = check.rule("a number of seconds, 0 or more", function(value)
   return type(value) == "number" and value >= 0
 end)
@@ -204,7 +204,7 @@ end
 
 --- Waits up to `seconds` for something to do, then moves I/O and runs tasks for about `budget` seconds at most.
 ---@param seconds number? 0 by default, which never waits
----@param budget number? 1 ms by default
+---@param budget number? half a millisecond by default
 ---@return integer running how many tasks have not ended
 ---@return moonpit.Task[]? failed those that failed, with nobody waiting, since the last step
 function tasks.step(seconds, budget)

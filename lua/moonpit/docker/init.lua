@@ -35,6 +35,10 @@ function Docker.connect(options, retry, log)
   return setmetatable({ api = Api.connect(endpoint.candidates(options), retry), log = log, scouted = {} }, Docker)
 end
 
+function Docker:close()
+  self.api:close()
+end
+
 --- The engine's description of itself.
 ---@return table
 function Docker:info()
