@@ -112,6 +112,7 @@ local PROBES = {
 local function probe(client, image, findings)
   local scratch <close> = not image and client.backend:scratch_image() or nil
   local spec = { image = image or scratch and scratch.name, mem_limit = MEMORY, pids_limit = PIDS, cpus = CPUS }
+  spec.pull = scratch and "never" or nil -- a registry's image of that name would be a stranger's
   local box <close>, err = managed.open(client, spec, { channel = "guest" })
   if not box then error(err) end
   table.insert(findings, { level = "ok", subject = "guest", detail = "it runs, and answers" })

@@ -2,7 +2,6 @@
 local archive = require "moonpit.docker.archive"
 local core = require "moonpit.core"
 local errors = require "moonpit.errors"
-local images = require "moonpit.docker.images"
 local loop = require "moonpit.loop"
 local text = require "moonpit.base.text"
 
@@ -36,10 +35,10 @@ end
 ---@return { name: string }
 function checkup.scratch_image(backend)
   local api, name = backend.api, "moonpit-doctor:" .. text.hex(core.random(6))
-  local repository, tag = images.split(name)
   local _ <close> = loop.shield()
   local content = archive.pack { { path = "tmp", mode = tonumber("41777", 8) } }
-  api:call("POST", "/images/create", { query = { fromSrc = "-", repo = repository, tag = tag }, source = content })
+  -- The tag goes in `repo`, since Podman ignores `tag` on an import.
+  api:call("POST", "/images/create", { query = { fromSrc = "-", repo = name }, source = content })
   return setmetatable({ name = name }, {
     __close = function()
       local _ <close> = loop.shield()
