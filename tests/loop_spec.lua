@@ -1,5 +1,6 @@
 local Daemon = require "tests.support.daemon"
 local Mock = require "tests.support.mock_engine"
+local User = require "tests.support.user"
 local core = require "moonpit.core"
 local host = require "moonpit.base.host"
 local moonpit = require "moonpit"
@@ -54,6 +55,21 @@ describe("step(0) returns", function()
     assert_steps_return(task, function()
       return heard
     end)
+  end)
+
+  it("while a credential program hangs, which cancelling then ends", function()
+    local user <close> = User.new()
+    user:program("docker-credential-hangs", 'echo $$ >>"$HOME/pids"; exec sleep 600')
+    user:write(".docker/config.json", { credsStore = "hangs" })
+    local mock <close> = Mock.start()
+    local client <close> = mock:connect()
+    local task <close> = moonpit.task(moonpit.managed, client, { image = "app" })
+    assert_steps_return(task, function()
+      return user:processes() == 1
+    end)
+    task:cancel()
+    fails("CancelledError", task:wait())
+    assert.same({ 1, {} }, { user:processes() })
   end)
 
   it("while a delete has no answer", function()

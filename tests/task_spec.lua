@@ -57,6 +57,12 @@ describe("a task", function()
     assert.is_true(moonpit.run())
   end)
 
+  it("prints as its status", function()
+    local task = moonpit.task(function() end)
+    task:wait()
+    assert.matches("^task 0x%x+ %(done%)$", tostring(task))
+  end)
+
   it("goes on after a wait for it has timed out", function()
     local task = moonpit.task(function()
       moonpit.sleep(0.2)

@@ -153,6 +153,11 @@ function Task:wait(timeout)
   return table.unpack(self.results, 1, self.results.n)
 end
 
+---@return string
+function Task:__tostring()
+  return ("task %p (%s)"):format(self, self.status)
+end
+
 --- A task in a `<close>` variable is cancelled and awaited when the scope ends.
 function Task:__close()
   self:cancel()
