@@ -23,6 +23,21 @@ describe("moonpit exec", function()
     assert.same({ "", "", 0 }, { sh("head -c 5000000 /dev/urandom >in; moonpit exec cat <in | cmp - in") })
   end)
 
+  with_shell("fails when its output is lost, and takes a closed stdin as empty", function(sh)
+    for _, line in ipairs { "moonpit exec yes >/dev/full", "moonpit exec echo a >&-" } do
+      local _, said, code = sh("timeout 60 " .. line)
+      assert.equal(125, code, said)
+      assert.matches("^moonpit: cannot write to stdout: [^\n]+\n$", said)
+    end
+    assert.equal(1, (select(3, sh("moonpit ls --json >/dev/full"))))
+    assert.same({ "", "", 0 }, { sh("timeout 60 moonpit exec cat <&-") })
+  end)
+
+  with_shell("gives a mistake in its command line as JSON too", function(sh)
+    local output, _, code = sh("moonpit exec --json --nope true")
+    assert.same({ "usage", 2 }, { json.decode(output).error.code, code })
+  end)
+
   with_shell("leaves a command's own options and words alone", function(sh)
     assert.equal("--json $HOME; -h\n", (sh("moonpit --memory 64m exec -u 1000 echo --json '$HOME;' -h")))
   end)
@@ -134,7 +149,7 @@ describe("moonpit doctor", function()
   end
 
   with_shell("finds the limits in force, with an image of its own that it removes", function(sh, _, client)
-    local output, _, code = sh("moonpit doctor --json")
+    local output, _, code = sh("MOONPIT_PULL=always moonpit doctor --json")
     local found = levels(output)
     assert.same(
       { "ok", "ok", "ok", "ok", "ok", 0 },

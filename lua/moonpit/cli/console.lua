@@ -25,10 +25,14 @@ function console.paint(style, words, fd)
   return ("\27[%dm%s\27[0m"):format(STYLES[style], words)
 end
 
+--- Raises if stdout takes no more, so that a lost result never looks like success.
 ---@param ... string
 function console.write(...)
-  io.stdout:write(...)
-  io.stdout:flush()
+  local ok, problem = io.stdout:write(...)
+  if ok then
+    ok, problem = io.stdout:flush()
+  end
+  if not ok then errors.raise("SandboxError", ("cannot write to stdout: %s; check where it leads"):format(problem)) end
 end
 
 ---@param value any
@@ -61,7 +65,7 @@ function console.complain(err, as_json)
   local described = console.describe(err)
   described.message = text.printable((described.message:gsub("%s*\n%s*", "; ")))
   io.stderr:write(console.paint("red", "moonpit: ", 2), described.message, "\n")
-  if as_json then console.json { error = described } end
+  if as_json then pcall(console.json, { error = described }) end -- stdout may be what failed
 end
 
 --- Passes a result on, or raises the error beside it, with no place in the source added.

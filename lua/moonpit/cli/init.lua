@@ -1,15 +1,27 @@
 -- The moonpit program: from its arguments to a subcommand, and from a mistake to one line.
 local arguments = require "moonpit.cli.arguments"
 local console = require "moonpit.cli.console"
+local tables = require "moonpit.base.tables"
 
 local USAGE_STATUS, FAILURE_STATUS = 2, 1
+local EBADF = 9
+
+local stand_ins = {} ---@type file*[]
+
+--- The number of a closed standard stream would go to the next socket, and its reads and writes with it.
+local function fill_closed_streams()
+  for _, stream in ipairs { io.stdin, io.stdout, io.stderr } do
+    if select(3, stream:seek()) == EBADF then stand_ins[#stand_ins + 1] = io.open("/dev/null") end
+  end
+end
 
 ---@param argv string[] with the program at 0
 ---@return integer status
 return function(argv)
+  fill_closed_streams()
   local options, problem = arguments.parse(argv)
   if not options then
-    console.complain(problem)
+    console.complain(problem, tables.contains(argv, "--json"))
     return USAGE_STATUS
   end
   local command = require("moonpit.cli.commands." .. options.command)

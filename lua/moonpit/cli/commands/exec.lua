@@ -29,8 +29,8 @@ end
 ---@param bytes string
 ---@param stream "stdout"|"stderr"
 local function pass_on(bytes, stream)
-  io[stream]:write(bytes)
-  io[stream]:flush()
+  if stream == "stdout" then return console.write(bytes) end
+  io.stderr:write(bytes)
 end
 
 ---@param options table

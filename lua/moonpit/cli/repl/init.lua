@@ -63,7 +63,7 @@ local function converse(session)
     local action = read_entry(session, input)
     if action and not evaluate(session, action) and not input.interactive then status = 1 end
     if signals.interrupted and not input.interactive then return 128 + signals.SIGINT end
-    if not action and input.interactive then console.write("\n") end
+    if not action and input.interactive then pcall(console.write, "\n") end -- the terminal may have hung up
     if not (action or signals.interrupted) then break end
   end
   return signals.ending and 128 + signals.ending or status
