@@ -4,8 +4,11 @@
 #include <errno.h>
 #include <histedit.h>
 #include <locale.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <termios.h>
+#include <unistd.h>
 #include <wchar.h>
 
 #define EDITOR "moonpit.editor"
@@ -16,8 +19,19 @@ enum { PROMPT = 2, NEXT_BYTE, COMPLETE }; /* the arguments of read */
 struct editor {
   EditLine *line;
   History *history;
-  lua_State *L; /* within read */
+  lua_State *L;        /* within read */
+  const char *prompt;  /* likewise */
+  struct termios mode; /* the terminal's, while a line is edited */
 };
+
+static volatile sig_atomic_t continued;
+
+/* After Ctrl-Z the shell hands the terminal back in its own mode. A resize wakes the loop, which mends that. */
+static void on_continue(int number) {
+  (void)number;
+  continued = 1;
+  (void)raise(SIGWINCH);
+}
 
 static struct editor *editor_of(EditLine *line) {
   struct editor *editor;
@@ -26,13 +40,14 @@ static struct editor *editor_of(EditLine *line) {
 }
 
 static const char *on_prompt(EditLine *line) {
-  lua_State *L = editor_of(line)->L;
-  return L ? lua_tostring(L, PROMPT) : "";
+  struct editor *editor = editor_of(line);
+  return editor->L ? editor->prompt : "";
 }
 
 static int on_character(EditLine *line, wchar_t *character) {
   lua_State *L = editor_of(line)->L;
   mbstate_t state = {0};
+  if (!continued) tcgetattr(STDIN_FILENO, &editor_of(line)->mode);
   for (;;) {
     (void)fflush(stdout);
     lua_pushvalue(L, NEXT_BYTE);
@@ -113,15 +128,17 @@ static int terminal_editor(lua_State *L) {
   for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
     el_set(line, EL_BIND, keys[i][0], keys[i][1], NULL);
   el_source(line, NULL);
+  sigaction(SIGCONT, &(struct sigaction){.sa_handler = on_continue, .sa_flags = SA_RESTART}, NULL);
   return 1;
 }
 
 static int editor_read(lua_State *L) {
   struct editor *editor = check_editor(L);
-  luaL_checkstring(L, PROMPT);
+  editor->prompt = luaL_checkstring(L, PROMPT);
   luaL_checktype(L, NEXT_BYTE, LUA_TFUNCTION);
   luaL_checktype(L, COMPLETE, LUA_TFUNCTION);
   editor->L = L;
+  continued = 0;
   el_resize(editor->line);
   int size;
   const char *text = el_gets(editor->line, &size);
@@ -142,7 +159,12 @@ static int editor_remember(lua_State *L) {
 }
 
 static int editor_resize(lua_State *L) {
-  el_resize(check_editor(L)->line);
+  struct editor *editor = check_editor(L);
+  el_resize(editor->line);
+  if (!continued || !editor->L) return 0;
+  tcsetattr(STDIN_FILENO, TCSADRAIN, &editor->mode);
+  continued = 0;
+  el_set(editor->line, EL_REFRESH);
   return 0;
 }
 

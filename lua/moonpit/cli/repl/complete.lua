@@ -71,7 +71,7 @@ local function operand_names(session, kind, word)
   local folder, stem = word:match("^(.*/)(.*)$")
   folder, stem = folder or ".", stem or word
   if kind == "PATH" then return sandbox_names(session, folder), stem end
-  if kind == "HOST" then return host_names(folder), stem end
+  if kind == "HOST" then return host_names(words.expand_home(folder)), stem end
   local names = {}
   local containers = kind == "NAME" and briefly(function()
     return moonpit.provisioner(session.client):list()
@@ -165,6 +165,7 @@ end
 ---@return string? listing
 return function(session, typed)
   if signals.ending then return nil end
+  if not typed:find("%S") then return "\t" end -- indentation, as in pasted code
   local names, stem, in_shell = candidates(session, typed)
   local fitting, common = {}, nil
   for _, name in ipairs(tables.keys(names)) do

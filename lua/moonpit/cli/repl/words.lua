@@ -1,4 +1,5 @@
 -- The arguments of a REPL command, quoted as in a shell.
+local host = require "moonpit.base.host"
 
 local words = {}
 
@@ -29,6 +30,14 @@ end
 ---@return string
 function words.escape(word)
   return (word:gsub("[][ \t\\'\"`$&|;<>(){}*?!#~]", "\\%0"))
+end
+
+--- For a host path: `~` is the home folder.
+---@param word string
+---@return string
+function words.expand_home(word)
+  local home = (word .. "/"):find("^~/") and host.variable("HOME")
+  return home and home .. word:sub(2) or word
 end
 
 return words
