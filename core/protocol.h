@@ -42,6 +42,11 @@ enum operation_code {
   OP_WALK,
   OP_GLOB,
   OP_SEARCH,
+  OP_SPAWN,
+  OP_WATCH,
+  OP_TYPE,
+  OP_CONTROL,
+  OP_PROCESSES,
   OP_LIMIT,
 };
 
@@ -54,7 +59,9 @@ enum status {
   STATUS_BAD_REQUEST,
 };
 
-enum run_flag { RUN_STDIN = 1, RUN_SPLIT = 2, RUN_SCRIPT = 4 };
+enum run_flag { RUN_STDIN = 1, RUN_SPLIT = 2, RUN_SCRIPT = 4, RUN_TERMINAL = 8 };
+enum watch_goal { UNTIL_OUTPUT, UNTIL_END };
+enum control { CONTROL_CONSUME, CONTROL_CLOSE_STDIN, CONTROL_RESIZE, CONTROL_SIGNAL, CONTROL_KILL };
 enum run_outcome { RAN, CANNOT_EXECUTE, CANNOT_ENTER, CANNOT_FORK };
 enum ending_flag { ENDED_BY_TIMEOUT = 1, ENDED_BY_OOM = 2, ENDED_UNKEPT = 4, ENDED_OOM_UNKNOWN = 8 };
 enum write_flag {

@@ -26,7 +26,10 @@ static void on_signal(int number) {
   int error = errno;
   char byte = (char)number;
   if (number != SIGWINCH) {
-    if (++unheard >= UNHEARD_LIMIT) _exit(128 + number);
+    if (++unheard >= UNHEARD_LIMIT) {
+      moonpit_restore_terminal();
+      _exit(128 + number);
+    }
     if (watched) lua_sethook(watched, stop_runaway, LUA_MASKCOUNT, HOOK_INTERVAL);
   }
   if (write(ends[1], &byte, 1) < 0) errno = error;

@@ -4,16 +4,19 @@
 
 #include "process.h"
 
+#include <sys/ioctl.h>
+
 struct command {
   struct process *process;
   int input;           /* -1 when closed or not asked for */
   int outputs[2];      /* the second only when stderr is apart */
   struct buffer typed; /* waiting for the command to read it */
+  bool terminal;       /* `input` and the first output are its master side */
   bool input_ends;     /* once `typed` is empty */
 };
 
-/* Returns 0 or a status. Call command_release either way. */
-int command_start(struct command *command, struct reader *arguments);
+/* Returns 0 or a status. Call command_release either way. `size` is a terminal's, if the request asks for one. */
+int command_start(struct command *command, struct reader *arguments, struct winsize size);
 /* Moves typed bytes to the command. Returns how many left the buffer. */
 size_t command_feed(struct command *command);
 void command_release(struct command *command);

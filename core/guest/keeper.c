@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -26,11 +27,12 @@ static _Noreturn void fail(int reports, enum run_outcome outcome) {
 
 /* Runs on the keeper's memory until exec: system calls only. */
 static _Noreturn void become_command(const struct launch *launch, int reports) {
+  setsid(); /* first, so that whoever knows the pid can signal its group */
   tell(reports, (struct report){.kind = REPORT_PID, .value = getpid()});
-  setsid();
   umask(022);
   for (int fd = 0; fd <= SCRIPT_FD; fd++)
     if (launch->streams[fd] >= 0) dup2(launch->streams[fd], fd);
+  if (launch->terminal) ioctl(STDIN_FILENO, TIOCSCTTY, 0);
   if (chdir(launch->cwd) < 0) fail(reports, CANNOT_ENTER);
   sigset_t none;
   sigemptyset(&none);

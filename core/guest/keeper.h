@@ -2,6 +2,7 @@
 #ifndef GUEST_KEEPER_H
 #define GUEST_KEEPER_H
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 enum { SCRIPT_FD = 3 };
@@ -10,6 +11,7 @@ struct launch {
   char **argv, **environment; /* the environment adds to the container's */
   const char *cwd;
   int streams[4]; /* stdin, stdout, stderr, and a script or -1 */
+  bool terminal;  /* stdin is one, and becomes the command's own */
 };
 
 /* What a keeper tells the guest, through a pipe. */

@@ -10,6 +10,7 @@
 #include "loop.h"
 #include "memory.h"
 #include "process.h"
+#include "sessions.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -70,10 +71,12 @@ static void serve(int signals, bool init, uint64_t end) {
     }
     bool has_children = processes_supervise();
     if (!stopping) handoff_accept();
+    sessions_collect();
     connections_serve();
+    bool has_news = sessions_feed();
     drain_advance();
 
-    bool needed = connections_exist() || has_children || (init && !stopping);
+    bool needed = connections_exist() || has_children || ((init || has_news) && !stopping);
     if (!needed || lifeline_is_cut() || now() >= end) return;
     loop_watch(signals, POLLIN);
     loop_wake_at(end);

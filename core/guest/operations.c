@@ -6,6 +6,11 @@ static const struct operation *const operations[OP_LIMIT] = {
     [OP_MKDIR] = &mkdir_operation,   [OP_SYMLINK] = &symlink_operation,   [OP_ATTRIBUTES] = &attributes_operation,
     [OP_RENAME] = &rename_operation, [OP_REMOVE] = &remove_operation,     [OP_WALK] = &walk_operation,
     [OP_GLOB] = &glob_operation,     [OP_SEARCH] = &search_operation,
+    [OP_SPAWN] = &spawn_operation,
+    [OP_WATCH] = &watch_operation,
+    [OP_TYPE] = &type_operation,
+    [OP_CONTROL] = &control_operation,
+    [OP_PROCESSES] = &processes_operation,
 };
 
 const struct operation *operation_for(uint64_t code) { return code < OP_LIMIT ? operations[code] : NULL; }

@@ -72,9 +72,17 @@ static void kill_tree(struct process *process) {
   family_kill(family_of(process));
 }
 
+void process_kill(struct process *process) {
+  if (!process->ended) kill_tree(process);
+  else if (process->keeper) family_kill((struct family){.ancestor = process->keeper});
+  loop_again();
+}
+
 void process_release(struct process *process) {
   process->released = true;
   if (!process->ended) kill_tree(process);
+  else if (process->holds_jobs && process->keeper) kill(process->keeper, SIGKILL);
+  process->holds_jobs = false;
   loop_again();
 }
 
@@ -89,7 +97,7 @@ static void end(struct process *process) {
   }
   if (!memory_counts_kills()) process->ending |= ENDED_OOM_UNKNOWN;
   /* Background jobs pass to the guest and live on. */
-  if (process->keeper) kill(process->keeper, SIGKILL);
+  if (process->keeper && !process->holds_jobs) kill(process->keeper, SIGKILL);
   close_fd(&process->reports);
 }
 

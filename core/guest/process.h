@@ -15,6 +15,7 @@ struct process {
   bool exited; /* the command itself has */
   bool ended;  /* and nothing more will happen */
   bool released;
+  bool holds_jobs; /* its background jobs stay below its keeper after its end, so that a kill still finds them */
   enum run_outcome outcome;
   int error, status;
   unsigned ending;
@@ -24,6 +25,8 @@ struct process {
 struct process *process_start(const struct launch *launch, uint64_t timeout);
 /* Gives the process up. If it has not ended, its whole tree is killed. */
 void process_release(struct process *process);
+/* Kills its whole tree. */
+void process_kill(struct process *process);
 void process_put_ending(struct buffer *buffer, const struct process *process);
 
 /* Reaps children and enforces deadlines. Returns whether any child is left. */

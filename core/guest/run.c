@@ -31,7 +31,7 @@ static int run_start(struct job *job, struct reader *arguments) {
   struct run *run = (struct run *)job;
   run->head = get_number(arguments, 8);
   run->tail = get_number(arguments, 4);
-  return command_start(&run->command, arguments);
+  return command_start(&run->command, arguments, (struct winsize){0});
 }
 
 static ssize_t keep_tail(struct run *run, struct output *output, int fd, size_t most) {

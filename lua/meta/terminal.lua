@@ -13,6 +13,10 @@ function terminal.size(fd) end
 ---@return string? bytes empty if there are none yet; nil at the end
 function terminal.read(most) end
 
+--- Switches stdin's terminal to raw mode, or back.
+---@param on boolean
+function terminal.raw(on) end
+
 --- From now on SIGINT, SIGTERM, SIGHUP and SIGWINCH make the returned descriptor readable.
 ---@return integer?, string?
 function terminal.catch_signals() end

@@ -128,6 +128,10 @@ check.seconds = check.rule("a positive, finite number of seconds", function(valu
   return type(value) == "number" and value > 0 and value < math.huge
 end)
 
+check.span = check.rule("a number of seconds, 0 or more", function(value)
+  return type(value) == "number" and value >= 0
+end)
+
 check.user = check.rule('a user such as "app", "1000" or "1000:1000"', function(value)
   if math.type(value) == "integer" then return value >= 0 and value < 1 << 31 end
   return type(value) == "string" and (value:find("^[%w_.$-]+$") or value:find("^[%w_.$-]+:[%w_.$-]+$"))

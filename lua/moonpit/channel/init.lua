@@ -18,6 +18,7 @@ local tables = require "moonpit.base.tables"
 ---@field deadline number for the channel itself to answer; it may move while the command runs
 ---@field stdin (fun(key: any): string?)? gives "" for nothing yet, and then notifies `key`; nil at the end
 ---@field split boolean?
+---@field tty boolean?
 ---@field head integer bytes wanted from the start of each output
 ---@field tail integer and from its end
 

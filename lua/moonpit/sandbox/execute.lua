@@ -2,6 +2,7 @@
 local Output = require "moonpit.sandbox.output"
 local check = require "moonpit.base.check"
 local commands = require "moonpit.sandbox.command"
+local endings = require "moonpit.sandbox.ending"
 local errors = require "moonpit.errors"
 local file_error = require "moonpit.base.file_error"
 local loop = require "moonpit.loop"
@@ -34,6 +35,11 @@ local text = require "moonpit.base.text"
 ---@field duration number
 ---@field error moonpit.Error? when the sandbox failed, and not the command
 
+--- For moonpit's own scripts around a command, which the policy need not see.
+---@class moonpit.Wrapper
+---@field wrap fun(line: string): string
+---@field on_aside fun(bytes: string) takes stderr, which is then no part of the result
+
 local OPTIONS = {
   timeout = check.anything,
   cwd = check.word,
@@ -52,14 +58,7 @@ local SILENCE = commands.SILENCE
 local MAX_TAIL = 8 << 20 -- the guest holds this much
 local MAX_LATE = 16 << 20 -- more than the pipes and buffers between a dead command and the host can hold
 local STDIN_PIECE = 128 << 10
-local ENOENT, E2BIG, ENOTDIR = 2, 7, 20
-local CANNOT_START = {
-  [ENOENT] = "not found",
-  [ENOTDIR] = "not found",
-  [E2BIG] = "argument list too long; put it in a file or on stdin",
-  [8] = "not a program for this machine; a script needs a #! line",
-  [13] = "permission denied",
-}
+local ENOENT = 2
 
 --- A caller's function has no way to say that it has more, so after an empty piece it is soon asked again.
 ---@param next_piece fun(): string?
@@ -140,18 +139,12 @@ end
 ---@param command moonpit.Command
 ---@param ending moonpit.Ending
 local function record_ending(result, command, ending)
-  result.exit_code, result.signal = ending.timed_out and 124 or ending.exit_code, ending.signal
-  result.timed_out, result.oom_killed, result.duration = ending.timed_out, ending.oom_killed, ending.duration
+  endings.record(result, ending)
   if ending.timed_out then
     append(result, ("[command timed out after %s seconds]"):format((text.decimal(command.timeout):gsub("%.0$", ""))))
   end
-  local errno = ending.exec_errno
-  if not errno then return end
-  result.exit_code = (errno == ENOENT or errno == ENOTDIR) and 127 or 126
-  local hint = errno == ENOENT and command.argv[1] == "sh" and "; the image has no shell, so give the command as a list"
-    or ""
-  local reason = CANNOT_START[errno] or ("errno " .. errno)
-  append(result, ("%s: %s%s\n"):format(text.printable(command.argv[1]), reason, hint))
+  local note = endings.failed_start(ending, command.argv[1])
+  if note then append(result, note) end
 end
 
 ---@param result moonpit.Result
@@ -166,8 +159,9 @@ end
 ---@param context moonpit.Context
 ---@param given string|string[]
 ---@param options moonpit.ExecuteOptions?
+---@param wrapper moonpit.Wrapper?
 ---@return moonpit.Result
-return function(context, given, options)
+return function(context, given, options, wrapper)
   check.value(given, commands.RULE, "a command")
   options = check.options(options, OPTIONS, "execute option")
   local cap = options.max_output_size
@@ -178,17 +172,18 @@ return function(context, given, options)
 
   local command, channel
   local ending, err = errors.attempt(function()
-    command, channel = commands.prepare(context, given, options)
-    command.split = options.split
-    command.head, command.tail = options.on_output and math.maxinteger or head, tail
+    command, channel = commands.prepare(context, given, options, wrapper and wrapper.wrap)
+    command.split = options.split or wrapper ~= nil
+    command.head, command.tail = (options.on_output or wrapper) and math.maxinteger or head, tail
     return run(context, channel, command, options.stdin, function(bytes, is_stderr)
+      if wrapper and is_stderr then return wrapper.on_aside(bytes) end
       outputs[is_stderr and options.split and 2 or 1]:add(bytes)
       if options.on_output then options.on_output(bytes, is_stderr and "stderr" or "stdout") end
     end)
   end)
 
   local sizes = ending and ending.sizes or { 0, 0 }
-  local stdout, stdout_cut, stdout_size = outputs[1]:finish(options.split and sizes[1] or sizes[1] + sizes[2])
+  local stdout, stdout_cut, stdout_size = outputs[1]:finish((options.split or wrapper) and sizes[1] or sizes[1] + sizes[2])
   local stderr, stderr_cut, stderr_size = outputs[2]:finish(options.split and sizes[2] or 0)
   local result = options.split and { stdout = stdout, stderr = stderr } or { output = stdout }
   result.truncated, result.total_bytes = stdout_cut or stderr_cut, stdout_size + stderr_size

@@ -33,21 +33,6 @@ local function ask(channel, operation, path, arguments, format)
   return stream:fields(format, path, loop.deadline(channel.patience))
 end
 
---- Everything that a stream sends before its result.
----@param stream moonpit.Stream
----@param limit integer
----@param deadline number
----@return string
-local function gather(stream, limit, deadline)
-  local parts, size = {}, 0
-  while true do
-    local _, bytes = stream:next(deadline)
-    if not bytes then return table.concat(parts) end
-    parts[#parts + 1], size = bytes, size + #bytes
-    if size > limit then stream:reject("more than was asked for") end
-  end
-end
-
 ---@param path string
 ---@param follow boolean?
 ---@return moonpit.Entry
@@ -65,7 +50,7 @@ end
 function files:read_file(path, limit, versioned)
   local stream <close> = self.connection:request(OPERATION.READ, ("<zI8B"):pack(path, limit, versioned and 1 or 0))
   local deadline = loop.deadline(self.patience)
-  local content = gather(stream, limit + 1, deadline)
+  local content = stream:gather(limit + 1, deadline)
   return content, (stream:fields("<i8", path, deadline))
 end
 
@@ -82,7 +67,7 @@ function files:read_lines(path, offset, column, count, limit)
   local stream <close> =
     self.connection:request(OPERATION.LINES, ("<zI8I8I8I8"):pack(path, offset, column, count, limit))
   local deadline = loop.deadline(self.patience)
-  local content = gather(stream, limit, deadline)
+  local content = stream:gather(limit, deadline)
   local encoding, total = stream:fields("<Bi8", path, deadline)
   return content, protocol.encodings[encoding] or stream:reject("an unknown encoding"), total
 end

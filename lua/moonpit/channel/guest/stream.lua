@@ -89,6 +89,20 @@ function Stream:next(deadline)
   end
 end
 
+--- Everything that is sent before its result.
+---@param limit integer
+---@param deadline number
+---@return string
+function Stream:gather(limit, deadline)
+  local parts, size = {}, 0
+  while true do
+    local _, bytes = self:next(deadline)
+    if not bytes then return table.concat(parts) end
+    parts[#parts + 1], size = bytes, size + #bytes
+    if size > limit then self:reject("more than was asked for") end
+  end
+end
+
 --- Sends what the windows allow of `bytes` past `offset`, and returns the new offset.
 ---@param bytes string
 ---@param offset integer
@@ -185,6 +199,12 @@ function Stream:fields(format, path, deadline)
   local status = self:status(deadline)
   if status ~= 0 then error(Stream.error_for(status, path)) end
   return self:unpack(format, assert(self.result), 5)
+end
+
+--- Sends the request now, and ignores its result.
+function Stream:abandon()
+  self.connection.link:flush()
+  self.connection:forget(self)
 end
 
 --- Without a result this cancels the request, at once: the host may be about to leave the loop.

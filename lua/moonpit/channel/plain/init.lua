@@ -35,6 +35,8 @@ for _, name in ipairs {
   "glob",
   "search",
   "kill_all",
+  "spawn",
+  "list_processes",
 } do
   Plain[name] = function(self)
     self:unsupported("this call")

@@ -1,0 +1,196 @@
+/* SPAWN, WATCH, TYPE, CONTROL and PROCESSES: what a host does with sessions. A job finds its session afresh each time. */
+#include "loop.h"
+#include "operations.h"
+#include "sessions.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <termios.h>
+
+static struct winsize get_size(uint64_t packed) {
+  return (struct winsize){.ws_row = (unsigned short)packed, .ws_col = (unsigned short)(packed >> 16)};
+}
+
+static int spawn_start(struct job *job, struct reader *arguments) {
+  const char *id = get_text(arguments);
+  const char *label = get_text(arguments);
+  struct winsize size = get_size(get_number(arguments, 4));
+  int status = session_start(id, label, arguments, size);
+  if (status) return status;
+  job_result(job);
+  return job_finish(job);
+}
+
+const struct operation spawn_operation = {.size = sizeof(struct job), .start = spawn_start};
+
+/* Output is only copied here. It goes when the host says that it has it, so a cancelled read loses nothing. */
+struct watch {
+  struct job job;
+  const char *id;
+  uint64_t goal, deadline;
+  bool answering;
+  struct buffer copy, verdict;
+};
+
+static int watch_start(struct job *job, struct reader *arguments) {
+  struct watch *watch = (struct watch *)job;
+  watch->id = get_text(arguments);
+  watch->goal = get_number(arguments, 1);
+  watch->deadline = now() + get_number(arguments, 8);
+  return arguments->bad ? STATUS_BAD_REQUEST : 0;
+}
+
+static void put_state(struct buffer *buffer, const struct session *session) {
+  put_number(buffer, session->consumed, 8);
+  put_number(buffer, session->total, 8);
+  put_number(buffer, session->ended, 1);
+  process_put_ending(buffer, session->command.process);
+}
+
+static int watch_advance(struct job *job) {
+  struct watch *watch = (struct watch *)job;
+  if (!watch->answering) {
+    struct session *session = session_find(watch->id);
+    if (!session) return ESRCH;
+    size_t unread = watch->goal == UNTIL_OUTPUT ? buffer_size(&session->output) : 0;
+    if (!unread && !session->ended && now() < watch->deadline) {
+      loop_wake_at(watch->deadline);
+      return 0;
+    }
+    watch->answering = true;
+    session->end_reported = session->ended;
+    if (unread) put_bytes(&watch->copy, buffer_data(&session->output), unread);
+    put_state(&watch->verdict, session);
+  }
+  while (buffer_size(&watch->copy)) {
+    if (!job_has_room(job)) return 0;
+    size_t size = smaller(buffer_size(&watch->copy), MAX_PAYLOAD);
+    job_send_bytes(job, FRAME_DATA, buffer_data(&watch->copy), size);
+    buffer_consume(&watch->copy, size);
+  }
+  put_bytes(job_result(job), buffer_data(&watch->verdict), buffer_size(&watch->verdict));
+  return job_finish(job);
+}
+
+static void watch_release(struct job *job) {
+  buffer_free(&((struct watch *)job)->copy);
+  buffer_free(&((struct watch *)job)->verdict);
+}
+
+const struct operation watch_operation = {
+    .size = sizeof(struct watch), .start = watch_start, .advance = watch_advance, .release = watch_release};
+
+struct typing {
+  struct job job;
+  const char *id;
+  struct buffer held; /* until the session has room */
+  bool ended;
+};
+
+static int type_start(struct job *job, struct reader *arguments) {
+  ((struct typing *)job)->id = get_text(arguments);
+  return arguments->bad ? STATUS_BAD_REQUEST : 0;
+}
+
+static int type_advance(struct job *job) {
+  struct typing *typing = (struct typing *)job;
+  struct session *session = session_find(typing->id);
+  if (!session) return ESRCH;
+  struct command *command = &session->command;
+  if (command->input < 0 || command->input_ends) return EPIPE;
+  size_t size = buffer_size(&typing->held);
+  if (size && buffer_size(&command->typed) >= STREAM_WINDOW) return 0;
+  if (size) put_bytes(&command->typed, buffer_data(&typing->held), size);
+  buffer_consume(&typing->held, size);
+  job_credit(job, size);
+  if (!typing->ended) return 0;
+  job_result(job);
+  return job_finish(job);
+}
+
+static int type_receive(struct job *job, const char *bytes, size_t size) {
+  struct buffer *held = &((struct typing *)job)->held;
+  if (buffer_size(held) > STREAM_WINDOW) return STATUS_BAD_REQUEST;
+  put_bytes(held, bytes, size);
+  return 0;
+}
+
+static int type_end(struct job *job) {
+  ((struct typing *)job)->ended = true;
+  return type_advance(job);
+}
+
+static void type_release(struct job *job) { buffer_free(&((struct typing *)job)->held); }
+
+const struct operation type_operation = {.size = sizeof(struct typing),
+                                         .start = type_start,
+                                         .advance = type_advance,
+                                         .receive = type_receive,
+                                         .end = type_end,
+                                         .release = type_release};
+
+/* A terminal has no end, only a character that means one at the start of a line. */
+static void close_input(struct command *command) {
+  struct termios settings;
+  if (!command->terminal) command->input_ends = true;
+  else if (tcgetattr(command->input, &settings) == 0) put_bytes(&command->typed, &settings.c_cc[VEOF], 1);
+}
+
+/* To the group in a terminal's foreground, as its keys would; otherwise to the command's own group. */
+static int send_signal(const struct session *session, int signal) {
+  const struct command *command = &session->command;
+  if (command->process->exited || session->ended) return 0;
+  pid_t group = command->terminal ? tcgetpgrp(command->input) : 0;
+  return kill(-(group > 1 ? group : command->process->pid), signal) < 0 && errno != ESRCH ? errno : 0;
+}
+
+struct control_job {
+  struct job job;
+  const char *id;
+  uint64_t action, value;
+};
+
+static int control_advance(struct job *job) {
+  const struct control_job *control = (struct control_job *)job;
+  struct session *session = session_find(control->id);
+  if (!session) return ESRCH;
+  struct command *command = &session->command;
+  struct winsize size = get_size(control->value);
+  int status = 0;
+  if (control->action == CONTROL_SIGNAL && !session->ended && !command->process->pid) return 0; /* not born yet */
+  if (control->action == CONTROL_SIGNAL) status = send_signal(session, (int)control->value);
+  if (control->action == CONTROL_CONSUME) session_consume(session, control->value);
+  if (control->action == CONTROL_CLOSE_STDIN) close_input(command);
+  if (control->action == CONTROL_KILL) process_kill(command->process);
+  if (control->action == CONTROL_RESIZE && command->input >= 0) ioctl(command->input, TIOCSWINSZ, &size);
+  if (status) return status;
+  job_result(job);
+  return job_finish(job);
+}
+
+static int control_start(struct job *job, struct reader *arguments) {
+  struct control_job *control = (struct control_job *)job;
+  control->id = get_text(arguments);
+  control->action = get_number(arguments, 1);
+  control->value = get_number(arguments, 8);
+  return arguments->bad || control->action > CONTROL_KILL ? STATUS_BAD_REQUEST : control_advance(job);
+}
+
+const struct operation control_operation = {
+    .size = sizeof(struct control_job), .start = control_start, .advance = control_advance};
+
+static int processes_start(struct job *job, struct reader *arguments) {
+  (void)arguments;
+  struct buffer *result = job_result(job);
+  const struct session *session;
+  for (size_t i = 0; (session = session_at(i)); i++) {
+    put_string(result, session->id, strlen(session->id));
+    put_string(result, session->label, strlen(session->label));
+    put_number(result, session->command.terminal, 1);
+    put_state(result, session);
+  }
+  return job_finish(job);
+}
+
+const struct operation processes_operation = {.size = sizeof(struct job), .start = processes_start};

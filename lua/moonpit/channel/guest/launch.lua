@@ -1,0 +1,90 @@
+-- A command and its ending on the wire, which running and spawning share.
+local errors = require "moonpit.errors"
+local fields = require "moonpit.channel.guest.fields"
+local protocol = require "moonpit.channel.guest.protocol"
+
+local RUN, OUTCOME, ENDING = protocol.run, protocol.outcome, protocol.ending
+
+local launch = {}
+
+local EAGAIN, EUSERS = 11, 87
+local LONGEST_WAIT, HIGHEST_SIGNAL, LARGEST_COUNT = 1e9, 64, 1 << 53
+
+---@param seconds number
+---@return integer
+function launch.microseconds(seconds)
+  return math.ceil(math.min(seconds, LONGEST_WAIT) * 1e6)
+end
+
+---@param command moonpit.Command
+---@param with_stdin boolean?
+---@return string
+function launch.describe(command, with_stdin)
+  local flags = ((with_stdin or command.stdin) and RUN.STDIN or 0)
+    | (command.split and RUN.SPLIT or 0)
+    | (command.script and RUN.SCRIPT or 0)
+    | (command.tty and RUN.TERMINAL or 0)
+  return ("<BI8zz"):pack(flags, launch.microseconds(command.timeout), command.cwd, command.script or "")
+    .. fields.texts(command.argv)
+    .. fields.texts(command.env)
+end
+
+---@param errno integer
+local function cannot_start(errno)
+  if errno == EAGAIN or errno == EUSERS then
+    local message = errno == EUSERS and "64 spawned processes are running, which is the most; kill one first"
+      or "no process can start: the sandbox is at its pids limit; call kill_all, or raise pids_limit"
+    errors.raise("SandboxError", message, { code = "too_many_processes", retryable = true })
+  end
+  local message = "no process can start (errno %d): the sandbox is short of descriptors or memory; call kill_all"
+  errors.raise("SandboxError", message:format(errno), { code = "out_of_resources", retryable = true })
+end
+
+--- Waits for the result, and raises if it says that no process could be made.
+---@param stream moonpit.Stream
+---@param deadline number
+function launch.require_started(stream, deadline)
+  local status = stream:status(deadline)
+  if status >= protocol.status.NOT_A_FILE then stream:reject("a status that no command has") end
+  if status ~= 0 then cannot_start(status) end
+end
+
+--- Two counts of bytes in the result.
+---@param stream moonpit.Stream
+---@param at integer
+---@return integer[] counts
+---@return integer at
+function launch.counts(stream, at)
+  local first, second, after = stream:unpack("<i8i8", assert(stream.result), at)
+  if not math.ult(first | second, LARGEST_COUNT) then stream:reject("an impossible ending") end
+  return { first, second }, after
+end
+
+--- An ending in the result, without its sizes.
+---@param stream moonpit.Stream
+---@param at integer
+---@param spawned boolean? a failed fork is then an ending like any other
+---@return moonpit.Ending
+---@return boolean unkept whether its keeper was killed
+---@return integer at
+function launch.ending(stream, at, spawned)
+  local outcome, errno, code, signal, flags, microseconds, after = stream:unpack("<BI4BBBi8", assert(stream.result), at)
+  if outcome > OUTCOME.CANNOT_FORK or signal > HIGHEST_SIGNAL or not math.ult(microseconds, LARGEST_COUNT) then
+    stream:reject("an impossible ending")
+  end
+  if outcome == OUTCOME.CANNOT_FORK and not spawned then cannot_start(errno) end
+  ---@type moonpit.Ending
+  local ending = {
+    exit_code = signal > 0 and 128 + signal or code,
+    signal = signal > 0 and signal or nil,
+    timed_out = flags & ENDING.TIMEOUT ~= 0,
+    duration = microseconds / 1e6,
+    sizes = {},
+    exec_errno = (outcome == OUTCOME.CANNOT_EXECUTE or outcome == OUTCOME.CANNOT_FORK) and errno or nil,
+    cwd_errno = outcome == OUTCOME.CANNOT_ENTER and errno or nil,
+  }
+  if flags & ENDING.OOM_UNKNOWN == 0 then ending.oom_killed = flags & ENDING.OOM ~= 0 end
+  return ending, flags & ENDING.UNKEPT ~= 0, after
+end
+
+return launch

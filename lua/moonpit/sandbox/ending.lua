@@ -1,0 +1,40 @@
+-- How a command ended, in a result's terms.
+local text = require "moonpit.base.text"
+
+local endings = {}
+
+local ENOENT, ENOTDIR = 2, 20
+local CANNOT_START = {
+  [ENOENT] = "not found",
+  [ENOTDIR] = "not found",
+  [7] = "argument list too long; put it in a file or on stdin",
+  [8] = "not a program for this machine; a script needs a #! line",
+  [11] = "the sandbox is at its pids limit; call kill_all",
+  [13] = "permission denied",
+}
+
+---@param result table
+---@param ending moonpit.Ending
+function endings.record(result, ending)
+  local errno = ending.exec_errno
+  result.exit_code = ending.timed_out and 124
+    or (errno == ENOENT or errno == ENOTDIR) and 127
+    or (errno or ending.cwd_errno) and 126
+    or ending.exit_code
+  result.signal, result.timed_out = ending.signal, ending.timed_out
+  result.oom_killed, result.duration = ending.oom_killed, ending.duration
+end
+
+--- The line that a shell would print for a program that could not start, if this one could not.
+---@param ending moonpit.Ending
+---@param program string
+---@return string?
+function endings.failed_start(ending, program)
+  local errno = ending.exec_errno
+  if ending.cwd_errno then return text.printable(program) .. ": its folder cannot be entered\n" end
+  if not errno then return nil end
+  local hint = errno == ENOENT and program == "sh" and "; the image has no shell, so give the command as a list" or ""
+  return ("%s: %s%s\n"):format(text.printable(program), CANNOT_START[errno] or ("errno " .. errno), hint)
+end
+
+return endings
