@@ -2,9 +2,11 @@
 #include "loop.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <openssl/ssl.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #define TRANSFER "moonpit.transfer"
 
@@ -38,6 +40,33 @@ static curl_socket_t on_open_socket(void *context, curlsocktype purpose, struct 
   return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
 }
 
+/*
+ * libcurl 7.88 calls connect even on a socket that it is told is connected, and gives up. So it gets a stand-in that
+ * connects to itself, and the real connection takes over that number just before the request.
+ */
+static curl_socket_t on_open_stand_in(void *context, curlsocktype purpose, struct curl_sockaddr *address) {
+  (void)purpose;
+  struct transfer *transfer = context;
+  const struct sockaddr any_name = {.sa_family = AF_UNIX};
+  socklen_t size = sizeof address->addr;
+  int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  if (fd < 0) return CURL_SOCKET_BAD;
+  if (bind(fd, &any_name, sizeof any_name.sa_family) < 0 || getsockname(fd, &address->addr, &size) < 0) {
+    close(fd);
+    return CURL_SOCKET_BAD;
+  }
+  address->addrlen = size;
+  transfer->stand_in = fd;
+  return fd;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): libcurl fixes the type */
+static int on_stand_in_connected(void *context, char *remote_ip, char *local_ip, int remote_port, int local_port) {
+  (void)remote_ip, (void)local_ip, (void)remote_port, (void)local_port;
+  const struct transfer *transfer = context;
+  return dup3(transfer->connection, transfer->stand_in, O_CLOEXEC) < 0 ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
+}
+
 void moonpit_release_transfer(struct transfer *transfer) {
   if (!transfer->easy) return;
   struct transfer **link = &transfer->poller->transfers;
@@ -47,6 +76,7 @@ void moonpit_release_transfer(struct transfer *transfer) {
   curl_multi_remove_handle(transfer->poller->multi, transfer->easy);
   curl_easy_cleanup(transfer->easy);
   transfer->easy = NULL;
+  if (transfer->connection >= 0) close(transfer->connection);
   curl_slist_free_all(transfer->headers);
   moonpit_bytes_free(&transfer->received);
   moonpit_bytes_free(&transfer->unsent);
@@ -68,7 +98,8 @@ static void set_fixed_options(struct transfer *transfer) {
   curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
   curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->error);
   curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(easy, CURLOPT_PROXY, ""); /* or proxy variables divert even 127.0.0.1 */
+  curl_easy_setopt(easy, CURLOPT_PROXY, "");     /* or proxy variables divert even 127.0.0.1 */
+  curl_easy_setopt(easy, CURLOPT_KEYPASSWD, ""); /* or OpenSSL asks on the terminal */
   curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
   curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
   curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
@@ -122,6 +153,20 @@ static void set_body(lua_State *L, CURL *easy, int options) {
   if (method && strcmp(method, "HEAD") == 0) curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
 }
 
+/* libcurl gets a copy of the descriptor, so that the connection can outlive the transfer. */
+static bool set_connection(lua_State *L, struct transfer *transfer, int options) {
+  int fd = lua_getfield(L, options, "connection") == LUA_TNIL ? -1 : moonpit_check_descriptor(L, -1);
+  lua_pop(L, 1);
+  if (fd < 0) return true;
+  curl_easy_setopt(transfer->easy, CURLOPT_UNIX_SOCKET_PATH, "connection"); /* so that no name is looked up */
+  curl_easy_setopt(transfer->easy, CURLOPT_OPENSOCKETFUNCTION, on_open_stand_in);
+  curl_easy_setopt(transfer->easy, CURLOPT_OPENSOCKETDATA, transfer);
+  curl_easy_setopt(transfer->easy, CURLOPT_PREREQFUNCTION, on_stand_in_connected);
+  curl_easy_setopt(transfer->easy, CURLOPT_PREREQDATA, transfer);
+  transfer->connection = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+  return transfer->connection >= 0;
+}
+
 static int core_transfer(lua_State *L) {
   struct poller *poller = moonpit_check_poller(L, 1);
   lua_Integer id = luaL_checkinteger(L, 2);
@@ -131,13 +176,18 @@ static int core_transfer(lua_State *L) {
   lua_setiuservalue(L, -2, 1); /* the poller outlives its transfers */
   CURL *easy = curl_easy_init();
   if (!easy) return moonpit_fail_errno(L, ENOMEM);
-  *transfer = (struct transfer){.next = poller->transfers, .poller = poller, .easy = easy, .id = id};
+  *transfer = (struct transfer){.next = poller->transfers, .poller = poller, .easy = easy, .id = id, .connection = -1};
   poller->transfers = transfer;
 
   set_fixed_options(transfer);
   set_text_options(L, easy, 3);
   set_headers(L, transfer, 3);
   set_body(L, easy, 3);
+  if (!set_connection(L, transfer, 3)) {
+    int error = errno;
+    moonpit_release_transfer(transfer);
+    return moonpit_fail_errno(L, error);
+  }
   /* No connection is kept for later: libcurl would silently repeat a POST on one that had gone stale. */
   curl_easy_setopt(easy, moonpit_flag_field(L, 3, "raw") ? CURLOPT_CONNECT_ONLY : CURLOPT_FORBID_REUSE, 1L);
   if (moonpit_flag_field(L, 3, "insecure")) {

@@ -44,7 +44,9 @@ describe("an installed copy", function()
   end)
 
   it("from luarocks make runs the main job", function()
-    sh("cd moonpit && luarocks lint " .. ROCKSPEC .. " && " .. LUAROCKS:format "make")
+    -- Whatever the Makefile put outside the rock's tree would land under this PREFIX.
+    sh('export PREFIX="$PWD/outside"; cd moonpit && luarocks lint ' .. ROCKSPEC .. " && " .. LUAROCKS:format "make")
+    assert.equal("moonpit\nprefix\n", sh "ls")
     assert_runs_main_job()
   end)
 
@@ -58,14 +60,22 @@ describe("an installed copy", function()
     assert_runs_main_job()
   end)
 
+  it("from a build that found no lua-cjson to link requires it instead", function()
+    sh 'make -C moonpit install PREFIX="$prefix" CJSON_LIBS= CFLAGS=-O0'
+    assert.not_matches("cjson", sh "readelf -d prefix/lib/libmoonpit.so; cat prefix/lib/pkgconfig/moonpit.pc")
+    sh 'echo "print(package.loaded.cjson ~= nil)" >which.lua'
+    assert.equal("true\n", sh "prefix/bin/moonpit run which.lua")
+  end)
+
   it("from make install runs the main job, and make uninstall removes all of it", function()
     sh 'make -C moonpit install PREFIX="$prefix"'
 
     sh 'make -C moonpit install PREFIX=/usr DESTDIR="$PWD/stage"'
-    assert.equal("", sh "diff -r prefix stage/usr")
+    assert.equal("", sh "diff -r --exclude moonpit.pc prefix stage/usr")
+    assert.equal("/usr/lib\n", sh "pkg-config --variable=libdir stage/usr/lib/pkgconfig/moonpit.pc")
     assert.equal("", sh "find stage -path '*/meta/*'")
     sh 'make -C moonpit uninstall PREFIX=/usr DESTDIR="$PWD/stage"'
-    assert.equal("", sh "find stage -name 'moonpit*' -o -type f")
+    assert.equal("", sh "find stage -name '*moonpit*' -o -type f")
 
     assert_runs_main_job()
   end)

@@ -1,7 +1,7 @@
 -- A sandbox with a container of its own, which goes when the scope ends.
 local Client = require "moonpit.client"
 local Provisioner = require "moonpit.provisioner"
-local Sandbox = require "moonpit.sandbox"
+local sandboxes = require "moonpit.sandbox"
 local check = require "moonpit.base.check"
 local specs = require "moonpit.spec"
 local tables = require "moonpit.base.tables"
@@ -11,10 +11,10 @@ local managed = {}
 ---@class moonpit.ManagedOptions: moonpit.SandboxOptions
 ---@field verify_timeout boolean? true by default
 ---@field verify_python boolean?
----@field lifeline boolean? true by default: the container goes when this process dies
+---@field lifeline boolean? true unless the policy says otherwise: the container goes when this process dies
 ---@field on_progress fun(progress: moonpit.PullProgress)?
 
-local OPTIONS = tables.merge(Sandbox.OPTIONS, {
+local OPTIONS = tables.merge(sandboxes.OPTIONS, {
   verify_timeout = check.boolean,
   verify_python = check.boolean,
   lifeline = check.boolean,
@@ -27,11 +27,14 @@ local FATE = check.one_of("remove", "keep")
 ---@param options moonpit.ManagedOptions
 ---@return moonpit.Sandbox
 local function open(client, spec, options)
-  options = tables.merge({ verify_timeout = true, lifeline = true }, options)
-  local container, lifeline = Provisioner.launch(client, client:resolve(spec), options)
-  return Sandbox.over(container, options, lifeline, function(cut_lifeline, body_error)
-    local request = { container = container, error = body_error, lifeline = options.lifeline }
-    local keep = client.policy:consult("cleanup", request, FATE) == "keep"
+  spec, options = client:resolve(spec), tables.merge({ verify_timeout = true }, options)
+  if options.lifeline == nil then
+    options.lifeline = client.policy:decide("lifeline", { spec = spec }, check.boolean)
+  end
+  local container, lifeline = Provisioner.launch(client, spec, options)
+  return sandboxes.over(container, options, lifeline, function(cut_lifeline, ending)
+    local request = tables.merge(ending, { container = container, lifeline = options.lifeline })
+    local keep = client.policy:consult("cleanup", request, FATE, "remove") == "keep"
     if keep and not lifeline then return true end
     if keep then
       client.log("warn", "the cleanup hook can keep a container only if it was made with lifeline = false")

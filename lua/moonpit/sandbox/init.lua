@@ -6,6 +6,7 @@ local edit = require "moonpit.sandbox.edit"
 local errors = require "moonpit.errors"
 local execute = require "moonpit.sandbox.execute"
 local files = require "moonpit.sandbox.files"
+local loop = require "moonpit.loop"
 local read = require "moonpit.sandbox.read"
 local search = require "moonpit.sandbox.search"
 local tables = require "moonpit.base.tables"
@@ -24,18 +25,23 @@ local transfer = require "moonpit.sandbox.transfer"
 
 ---@alias moonpit.AsUser { user: string|integer|nil }
 
+---@alias moonpit.LastCommand { exit_code: integer, timed_out: boolean, error: moonpit.Error? }
+--- Ends a managed container; `cut` closes its lifeline.
+---@alias moonpit.Dispose fun(cut: fun(), ending: { error: any, last_command: moonpit.LastCommand? }): true
+
 ---@class moonpit.Sandbox
 ---@field id string the container's short id
 ---@field container moonpit.Container
 ---@field working_dir string
 ---@field channel "guest"|"plain"
 ---@field closed boolean
----@field package context moonpit.Context
----@field package dispose (fun(cut: fun(), body_error: any): true)?
+---@field context moonpit.Context
 local Sandbox = { __name = "moonpit.Sandbox" }
 Sandbox.__index = Sandbox
 
-Sandbox.OPTIONS = {
+local sandboxes = {}
+
+sandboxes.OPTIONS = {
   working_dir = check.absolute_path,
   command_timeout = check.seconds,
   file_timeout = check.seconds,
@@ -48,6 +54,12 @@ Sandbox.OPTIONS = {
   channel = check.one_of("guest", "plain"),
 }
 
+local AN_OPEN_REQUEST = check.rule("the request, with a user and a channel that a sandbox takes", function(request)
+  return type(request) == "table"
+    and (request.user == nil or check.user.accepts(request.user))
+    and (request.channel == nil or sandboxes.OPTIONS.channel.accepts(request.channel))
+end)
+
 ---@param box moonpit.Sandbox
 ---@param operation string
 ---@param action function
@@ -57,8 +69,7 @@ local function perform(box, operation, action, ...)
   if getmetatable(box) ~= Sandbox then
     check.fail("%s is a method; call it with a colon, as box:%s(...)", operation, operation)
   end
-  if box.closed then check.fail("%s was called on a sandbox that is closed; open another", operation) end
-  return box.context.client:perform(operation, box.id, action, box.context, ...)
+  return box.context:perform(operation, action, box.context, ...)
 end
 
 ---@param context moonpit.Context
@@ -78,20 +89,32 @@ local function verify_python(context)
   error(errors.MissingPythonError(message:format(text.printable(text.head(text.trim(result.output), 300)))))
 end
 
+--- Asks the policy whether a sandbox may work in this container, and raises its refusal.
+---@param container moonpit.Container
+---@param options moonpit.SandboxOptions
+---@param managed boolean?
+---@return { user: string|integer|nil, channel: "guest"|"plain"|nil }
+function sandboxes.admit(container, options, managed)
+  local request = { container = container, managed = managed == true, user = options.user, channel = options.channel }
+  return container.client.policy:decide("open", request, AN_OPEN_REQUEST)
+end
+
 --- Opens a sandbox and raises on failure, in which case it is closed again.
 ---@param container moonpit.Container
 ---@param options moonpit.ManagedOptions
 ---@param lifeline moonpit.Link?
----@param dispose (fun(cut: fun(), body_error: any): true)? ends the container; `cut` closes its lifeline
+---@param dispose moonpit.Dispose?
 ---@return moonpit.Sandbox
-function Sandbox.over(container, options, lifeline, dispose)
+function sandboxes.over(container, options, lifeline, dispose)
   local context = Context.new(container, tables.copy(options), lifeline)
   local self = { id = container.short_id, container = container, working_dir = context.working_dir, closed = false }
-  self.context, self.dispose = context, dispose
+  self.context, context.dispose = context, dispose
   container.client.sandboxes[setmetatable(self, Sandbox)] = true
   local guard <close> = tables.guard(function(err)
     self:close(err)
   end)
+  local request = sandboxes.admit(container, options, dispose ~= nil)
+  context.user, context.channels.kind = request.user, request.channel
   self.channel = context:channel({}).kind
   if options.verify_timeout then verify_timeout(context) end
   if options.verify_python then verify_python(context) end
@@ -104,12 +127,12 @@ end
 ---@param options moonpit.SandboxOptions?
 ---@return moonpit.Sandbox?
 ---@return moonpit.Error?
-function Sandbox.open(container, options)
+function sandboxes.open(container, options)
   check.value(container, Container.RULE, "what a sandbox works in")
-  options = check.options(options, Sandbox.OPTIONS, "sandbox option")
+  options = check.options(options, sandboxes.OPTIONS, "sandbox option")
   return container.client:perform("open", container.short_id, function()
     container:require_running()
-    return Sandbox.over(container, options)
+    return sandboxes.over(container, options)
   end)
 end
 
@@ -119,13 +142,16 @@ end
 ---@return moonpit.Error?
 function Sandbox:close(body_error)
   if self.closed then return true end
-  local client, channels = self.context.client, self.context.channels
-  self.closed, client.sandboxes[self] = true, nil
+  local _ <close> = loop.shield()
+  local context = self.context
+  local client, channels = context.client, context.channels
+  self.closed, context.closed, client.sandboxes[self] = true, true, nil
   channels:close()
   return client:perform("close", self.id, function()
-    return not self.dispose or self.dispose(function()
-      channels:cut()
-    end, body_error)
+    return not context.dispose
+      or context.dispose(function()
+        channels:cut()
+      end, { error = body_error, last_command = context.last_command })
   end)
 end
 
@@ -274,4 +300,4 @@ function Sandbox:download(path, host_path, options)
   return perform(self, "download", transfer.download, path, host_path, options)
 end
 
-return Sandbox
+return sandboxes
