@@ -48,7 +48,8 @@ static int terminal_raw(lua_State *L) {
 }
 
 int luaopen_moonpit_terminal(lua_State *L) {
-  static const luaL_Reg functions[] = {{"size", terminal_size}, {"read", terminal_read}, {"raw", terminal_raw}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"size", terminal_size}, {"read", terminal_read}, {"raw", terminal_raw}, {NULL, NULL}};
   luaL_newlib(L, functions);
   moonpit_add_signals(L);
   moonpit_add_editor(L);

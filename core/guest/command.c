@@ -65,7 +65,8 @@ int command_start(struct command *command, struct reader *arguments, struct wins
   int status = arguments->bad || !launch.argv[0] ? STATUS_BAD_REQUEST : 0;
   command->terminal = launch.terminal = flags & RUN_TERMINAL;
   if (!status)
-    status = launch.terminal ? open_terminal(command, launch.streams, size) : open_pipes(command, launch.streams, flags);
+    status =
+        launch.terminal ? open_terminal(command, launch.streams, size) : open_pipes(command, launch.streams, flags);
   if (!status && (flags & RUN_SCRIPT)) status = open_script(&launch.streams[SCRIPT_FD], script);
   if (!status && !(command->process = process_start(&launch, timeout))) status = errno;
   for (int fd = 0; fd <= SCRIPT_FD; fd++)

@@ -73,15 +73,19 @@ static void kill_tree(struct process *process) {
 }
 
 void process_kill(struct process *process) {
-  if (!process->ended) kill_tree(process);
-  else if (process->keeper) family_kill((struct family){.ancestor = process->keeper});
+  if (!process->ended)
+    kill_tree(process);
+  else if (process->keeper)
+    family_kill((struct family){.ancestor = process->keeper});
   loop_again();
 }
 
 void process_release(struct process *process) {
   process->released = true;
-  if (!process->ended) kill_tree(process);
-  else if (process->holds_jobs && process->keeper) kill(process->keeper, SIGKILL);
+  if (!process->ended)
+    kill_tree(process);
+  else if (process->holds_jobs && process->keeper)
+    kill(process->keeper, SIGKILL);
   process->holds_jobs = false;
   loop_again();
 }

@@ -13,7 +13,9 @@ enum { LAST_READS = 32 }; /* more than a pipe holds, and an end to what a backgr
 static struct session *sessions[MAX_SESSIONS];
 static size_t count;
 
-struct session *session_at(size_t index) { return index < count ? sessions[index] : NULL; }
+struct session *session_at(size_t index) {
+  return index < count ? sessions[index] : NULL;
+}
 
 struct session *session_find(const char *id) {
   for (size_t i = 0; i < count; i++)
@@ -36,7 +38,8 @@ static bool make_room(void) {
   if (victim == count) return false;
   free_session(sessions[victim]);
   count--;
-  for (size_t i = victim; i < count; i++) sessions[i] = sessions[i + 1];
+  for (size_t i = victim; i < count; i++)
+    sessions[i] = sessions[i + 1];
   return true;
 }
 
@@ -82,7 +85,8 @@ void sessions_collect(void) {
     struct session *session = sessions[i];
     if (loop_ready(session->command.outputs[0])) collect(session);
     if (session->ended || !session->command.process->ended) continue;
-    for (int reads = 0; reads < LAST_READS && collect(session); reads++) continue;
+    for (int reads = 0; reads < LAST_READS && collect(session); reads++)
+      continue;
     session->ended = true;
     close_fd(&session->command.input);
   }

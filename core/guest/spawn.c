@@ -1,4 +1,5 @@
-/* SPAWN, WATCH, TYPE, CONTROL and PROCESSES: what a host does with sessions. A job finds its session afresh each time. */
+/* SPAWN, WATCH, TYPE, CONTROL and PROCESSES: what a host does with sessions. A job finds its session afresh each time.
+ */
 #include "loop.h"
 #include "operations.h"
 #include "sessions.h"
@@ -133,8 +134,10 @@ const struct operation type_operation = {.size = sizeof(struct typing),
 /* A terminal has no end, only a character that means one at the start of a line. */
 static void close_input(struct command *command) {
   struct termios settings;
-  if (!command->terminal) command->input_ends = true;
-  else if (tcgetattr(command->input, &settings) == 0) put_bytes(&command->typed, &settings.c_cc[VEOF], 1);
+  if (!command->terminal)
+    command->input_ends = true;
+  else if (tcgetattr(command->input, &settings) == 0)
+    put_bytes(&command->typed, &settings.c_cc[VEOF], 1);
 }
 
 /* To the group in a terminal's foreground, as its keys would; otherwise to the command's own group. */

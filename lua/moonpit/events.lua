@@ -79,6 +79,18 @@ local function creation(_, spec)
   return { image = spec.image, name = spec.name }
 end
 
+---@param context moonpit.Context
+---@param command any
+---@param options any
+---@return table
+local function launch(context, command, options)
+  return file_call(context, nil, options, {
+    command = if_valid(command, COMMAND),
+    cwd = resolve(context, option(options, "cwd") or "."),
+    env = tables.merge(context.env, if_valid(option(options, "env"), check.environment)),
+  })
+end
+
 --- By operation: its facts, from the arguments of its action.
 ---@type table<string, fun(...): table>
 local FACTS = {
@@ -91,12 +103,10 @@ local FACTS = {
   delete = function(owner, target, options) -- of a container, or of a file
     return owner.working_dir and file_call(owner, target, options) or { name = target.name }
   end,
-  execute = function(context, command, options)
-    return file_call(context, nil, options, {
-      command = if_valid(command, COMMAND),
-      cwd = resolve(context, option(options, "cwd") or "."),
-      env = tables.merge(context.env, if_valid(option(options, "env"), check.environment)),
-    })
+  execute = launch,
+  spawn = launch,
+  shell_run = function(shell, line)
+    return tables.merge(launch(shell.context, line, shell.settings), { cwd = shell.cwd })
   end,
   read = file_call,
   stat = file_call,
@@ -130,6 +140,7 @@ local FACTS = {
 ---@param ... any the arguments of its action
 ---@return table
 function events.facts(operation, ...)
+  if operation:find("^process_") then return { process = (...).id } end
   return FACTS[operation] and FACTS[operation](...) or {}
 end
 
@@ -159,7 +170,8 @@ function events.ending(operation, ok, first)
   if container then
     ending.sandbox, ending.name, ending.image = container.short_id, container.name, container.image
   end
-  if operation ~= "execute" then return ending end
+  if operation == "spawn" then ending.process = result.id end
+  if not (operation == "execute" or operation == "shell_run" or operation:find("^process_")) then return ending end
   for _, field in ipairs { "exit_code", "signal", "timed_out", "oom_killed", "output", "stdout", "stderr" } do
     ending[field] = result[field]
   end

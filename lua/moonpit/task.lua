@@ -17,9 +17,6 @@ local Task = { __name = "moonpit.Task" }
 Task.__index = Task
 
 local DEFAULT_BUDGET = 0.0005
-local SPAN = check.rule("a number of seconds, 0 or more", function(value)
-  return type(value) == "number" and value >= 0
-end)
 
 local live_count = 0
 local unseen_failures = {} ---@type moonpit.Task[]
@@ -116,7 +113,7 @@ end))
 ---@return moonpit.Error?
 local function wait_for(list, count, timeout)
   check.value(list, TASK_LIST, "the tasks to wait for")
-  if timeout ~= nil then check.value(timeout, SPAN, "a timeout") end
+  if timeout ~= nil then check.value(timeout, check.span, "a timeout") end
   local deadline = loop.deadline(timeout or math.huge)
   local key <close> = setmetatable({}, {
     __close = function(key)
@@ -191,7 +188,7 @@ end
 --- Waits without holding up tasks or I/O.
 ---@param seconds number
 function tasks.sleep(seconds)
-  check.value(seconds, SPAN, "the time to sleep")
+  check.value(seconds, check.span, "the time to sleep")
   loop.sleep(seconds)
 end
 
@@ -209,8 +206,8 @@ end
 ---@return moonpit.Task[]? failed those that failed, with nobody waiting, since the last step
 function tasks.step(seconds, budget)
   forbid_in_task("step")
-  check.value(seconds or 0, SPAN, "a step's wait")
-  check.value(budget or 0, SPAN, "a step's budget")
+  check.value(seconds or 0, check.span, "a step's wait")
+  check.value(budget or 0, check.span, "a step's budget")
   loop.step(seconds or 0, budget or DEFAULT_BUDGET)
   if #unseen_failures == 0 then return live_count end
   local failed = {}

@@ -74,6 +74,13 @@ function text.quote(bytes)
   return '"' .. text.printable(long and text.head(bytes, MAX_QUOTED) or bytes) .. (long and '..."' or '"')
 end
 
+--- Quoted so that a POSIX shell reads it as one word, as it is.
+---@param word string
+---@return string
+function text.shell_word(word)
+  return "'" .. word:gsub("'", [['\'']]) .. "'"
+end
+
 ---@param bytes string
 ---@return string
 function text.trim(bytes)

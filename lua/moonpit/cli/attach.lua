@@ -51,7 +51,9 @@ end
 ---@return integer exit_code
 return function(box, command, cwd)
   local cols, rows = terminal.size(1)
-  if not (cols and terminal.size(0)) then error("a shell needs a terminal; use exec, or ! in the REPL, with a pipe", 0) end
+  if not (cols and terminal.size(0)) then
+    error("a shell needs a terminal; use exec, or ! in the REPL, with a pipe", 0)
+  end
   local settings = { tty = true, rows = rows, cols = cols, cwd = cwd, env = { TERM = host.variable("TERM") } }
   local process, reading = must(box:spawn(command or BEST_SHELL, settings)), nil
   local _ <close> = tables.guard(function()

@@ -37,7 +37,21 @@ Process.__index = Process
 Process.SIZE = check.integer(1, 10000)
 
 local BYTES_PER_TOKEN, EXPECT_TIMEOUT, KILL_PATIENCE = 4, 30, 10
-local SIGNALS = { HUP = 1, INT = 2, QUIT = 3, KILL = 9, USR1 = 10, USR2 = 12, PIPE = 13, ALRM = 14, TERM = 15, CONT = 18, STOP = 19, TSTP = 20, WINCH = 28 }
+local SIGNALS = {
+  HUP = 1,
+  INT = 2,
+  QUIT = 3,
+  KILL = 9,
+  USR1 = 10,
+  USR2 = 12,
+  PIPE = 13,
+  ALRM = 14,
+  TERM = 15,
+  CONT = 18,
+  STOP = 19,
+  TSTP = 20,
+  WINCH = 28,
+}
 local READ = { wait = check.span, max_tokens = check.integer(1, 1 << 30) }
 local SIGNAL = check.rule('a signal such as "INT", "SIGTERM" or 10', function(value)
   return check.integer(1, 64).accepts(value) or type(value) == "string" and SIGNALS[value:upper():gsub("^SIG", "")]
@@ -50,7 +64,10 @@ end)
 ---@param user string|integer|nil
 ---@return moonpit.Process
 function Process.new(context, id, command, tty, user)
-  return setmetatable({ context = context, id = id, command = command, tty = tty, user = user, inbox = Inbox.new(tty) }, Process)
+  return setmetatable(
+    { context = context, id = id, command = command, tty = tty, user = user, inbox = Inbox.new(tty) },
+    Process
+  )
 end
 
 ---@param process moonpit.Process
@@ -220,9 +237,9 @@ end
 --- Kills the whole tree, also what is left of it after the process itself has ended.
 ---@return moonpit.ProcessEnd?, moonpit.Error?
 function Process:kill()
-  return perform(self, "kill", function()
-    tell(self, "control", "KILL")
-    return wait(self, KILL_PATIENCE)
+  return perform(self, "kill", function(process)
+    tell(process, "control", "KILL")
+    return wait(process, KILL_PATIENCE)
   end)
 end
 

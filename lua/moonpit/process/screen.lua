@@ -86,7 +86,8 @@ function Screen:escape(parts, bytes, at)
     local stop = bytes:find("[\7\27]", at + 2)
     return stop and (bytes:byte(stop) == 7 and stop + 1 or stop)
   end
-  local parameters, final, after = bytes:match(kind == "[" and "^([ -?]*)(.?)()" or "^([ -/]*)(.?)()", at + (kind == "[" and 2 or 1))
+  local parameters, final, after =
+    bytes:match(kind == "[" and "^([ -?]*)(.?)()" or "^([ -/]*)(.?)()", at + (kind == "[" and 2 or 1))
   if final == "" then return nil end
   if kind == "[" then self:obey(parts, parameters, final) end
   return final:find("[0-~]") and after or after - 1

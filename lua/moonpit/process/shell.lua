@@ -46,7 +46,7 @@ local function run(shell, line, options)
   local result = execute(shell.context, line, options, {
     wrap = function(admitted)
       local restore = shell.state and shell_state.restore(shell.state, assert(shell.fresh)) or ""
-      return WRAPPER:format(restore, shell_state.quote(DUMP), shell_state.quote(admitted), DUMP)
+      return WRAPPER:format(restore, text.shell_word(DUMP), text.shell_word(admitted), DUMP)
     end,
     on_aside = function(bytes)
       size = size + #bytes

@@ -1,5 +1,6 @@
 -- A shell's variables, from what `set` and `export -p` print to a script that brings them back.
 local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
 
 local shell_state = {}
 
@@ -17,12 +18,6 @@ local OWN = " _ PPID PWD SHLVL OPTIND LINENO RANDOM SRANDOM SECONDS EPOCHSECONDS
 shell_state.DUMP = [[
 printf '%s\0' "$PWD"; set; printf '\0'; export -p; printf '\0'; umask; printf '\0'
 if [ -n "${BASH_VERSION-}" ]; then declare -f; fi; printf '\0']]
-
----@param word string
----@return string
-function shell_state.quote(word)
-  return "'" .. word:gsub("'", [['\'']]) .. "'"
-end
 
 --- Cuts at each line end that is outside quotes.
 ---@param listing string
@@ -81,10 +76,10 @@ function shell_state.restore(state, fresh)
     local value, exported = state.variables[name], state.exported[name]
     if value ~= fresh.variables[name] or exported ~= fresh.exported[name] then
       local assignment = value and ("%s=%s%s"):format(name, value, exported and "; export " .. name or "") or ":"
-      lines[#lines + 1] = ("unset %s; command eval %s"):format(name, shell_state.quote(assignment))
+      lines[#lines + 1] = ("unset %s; command eval %s"):format(name, text.shell_word(assignment))
     end
   end
-  lines[#lines + 1] = "command eval " .. shell_state.quote(state.extras)
+  lines[#lines + 1] = "command eval " .. text.shell_word(state.extras)
   return table.concat(lines, "\n")
 end
 

@@ -55,7 +55,8 @@ function process_table.spawn(context, given, options)
   local command, channel, user = commands.prepare(context, given, options)
   require_folder(context, channel, command.cwd)
   command.tty = options.tty
-  local id, label = text.hex(core.random(4)), text.head(type(given) == "table" and table.concat(given, " ") or given, 256)
+  local id, label =
+    text.hex(core.random(4)), text.head(type(given) == "table" and table.concat(given, " ") or given, 256)
   local _ <close> = loop.shield() -- or a process could start whose id nobody hears
   channel:spawn(id, label, command, options.rows or 24, options.cols or 80)
   context.processes[id] = Process.new(context, id, label, options.tty == true, user)
@@ -73,7 +74,8 @@ function process_table.list(context, options)
   for _, user in ipairs(options.user and { options.user } or context.channels:users()) do
     for _, state in ipairs(context.channels:get(user or nil):list_processes()) do
       local id, summary = assert(state.id), {}
-      local process = context.processes[id] or Process.new(context, id, assert(state.command), state.tty == true, user or nil)
+      local process = context.processes[id]
+        or Process.new(context, id, assert(state.command), state.tty == true, user or nil)
       if state.ending then endings.record(summary, state.ending) end
       list[#list + 1], context.processes[id], process.exit_code = process, process, summary.exit_code
     end

@@ -4,6 +4,7 @@ local errors = require "moonpit.errors"
 local loop = require "moonpit.loop"
 local paths = require "moonpit.base.paths"
 local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
 
 local command = { SILENCE = 7 } -- seconds that an engine may take past a deadline, 2 of them the command's own grace
 
@@ -49,13 +50,27 @@ local function under_shell(shell, line)
   return tables.append(argv, { SCRIPT_PATH }), line
 end
 
+--- A policy may have turned a line into an argv.
+---@param given string|string[]
+---@return string
+local function as_line(given)
+  if type(given) == "string" then return given end
+  local words = {}
+  for index, word in ipairs(given) do
+    words[index] = text.shell_word(word)
+  end
+  return table.concat(words, " ")
+end
+
 --- Raises a refusal, and an error with the code "invalid_command" for what cannot run.
 ---@param context moonpit.Context
 ---@param given string|string[]
 ---@param options table
+---@param wrap (fun(line: string): string)? puts a script of moonpit's own around what the policy has admitted
 ---@return moonpit.Command
 ---@return moonpit.Channel
-function command.prepare(context, given, options)
+---@return string|integer|nil user
+function command.prepare(context, given, options, wrap)
   local request = {
     command = tables.copy(given),
     cwd = paths.resolve(context.working_dir, options.cwd or "."),
@@ -69,6 +84,7 @@ function command.prepare(context, given, options)
   request = context.client.policy:decide("command", request, A_COMMAND_REQUEST)
 
   local prepared = { argv = request.command, cwd = request.cwd, env = {}, timeout = request.timeout }
+  if wrap then request.command = wrap(as_line(request.command)) end
   if type(request.command) == "string" then
     prepared.argv, prepared.script = under_shell(context.shell, request.command)
   end
@@ -76,7 +92,7 @@ function command.prepare(context, given, options)
     table.insert(prepared.env, name .. "=" .. value)
   end
   local _ <close> = loop.limit(loop.deadline(request.timeout + command.SILENCE))
-  return prepared, context.channels:get(request.user)
+  return prepared, context.channels:get(request.user), request.user
 end
 
 return command

@@ -14,6 +14,7 @@ local paths = require "moonpit.base.paths"
 ---@field env table<string, string>
 ---@field user string|integer|nil
 ---@field shell string[]
+---@field processes table<string, moonpit.Process> the handles given out, by id
 ---@field closed boolean?
 ---@field dispose moonpit.Dispose? if the sandbox is managed
 ---@field last_command moonpit.LastCommand?
@@ -37,6 +38,7 @@ function Context.new(container, options, lifeline)
     command_timeout = options.command_timeout or 150,
     max_output_size = options.max_output_size == nil and 65536 or options.max_output_size,
     env = options.env or {},
+    processes = setmetatable({}, { __mode = "v" }),
     user = options.user,
     shell = options.shell or { "sh", "-c" },
   }, Context)

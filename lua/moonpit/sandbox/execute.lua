@@ -183,7 +183,8 @@ return function(context, given, options, wrapper)
   end)
 
   local sizes = ending and ending.sizes or { 0, 0 }
-  local stdout, stdout_cut, stdout_size = outputs[1]:finish((options.split or wrapper) and sizes[1] or sizes[1] + sizes[2])
+  local stdout, stdout_cut, stdout_size =
+    outputs[1]:finish((options.split or wrapper) and sizes[1] or sizes[1] + sizes[2])
   local stderr, stderr_cut, stderr_size = outputs[2]:finish(options.split and sizes[2] or 0)
   local result = options.split and { stdout = stdout, stderr = stderr } or { output = stdout }
   result.truncated, result.total_bytes = stdout_cut or stderr_cut, stdout_size + stderr_size

@@ -1,12 +1,14 @@
 -- A sandbox: commands and files inside a running container. It has no say in that container's life.
 local Container = require "moonpit.container"
 local Context = require "moonpit.sandbox.context"
+local Shell = require "moonpit.process.shell"
 local check = require "moonpit.base.check"
 local edit = require "moonpit.sandbox.edit"
 local errors = require "moonpit.errors"
 local execute = require "moonpit.sandbox.execute"
 local files = require "moonpit.sandbox.files"
 local loop = require "moonpit.loop"
+local process_table = require "moonpit.process.table"
 local read = require "moonpit.sandbox.read"
 local search = require "moonpit.sandbox.search"
 local tables = require "moonpit.base.tables"
@@ -168,6 +170,35 @@ end
 ---@return moonpit.Result
 function Sandbox:execute(command, options)
   return perform(self, "execute", execute, command, options)
+end
+
+--- Starts a command and returns at once.
+---@param command string|string[]
+---@param options moonpit.SpawnOptions?
+---@return moonpit.Process?, moonpit.Error?
+function Sandbox:spawn(command, options)
+  return perform(self, "spawn", process_table.spawn, command, options)
+end
+
+--- The spawned processes that the sandbox remembers, oldest first, whichever host started them.
+---@param options moonpit.AsUser?
+---@return moonpit.Process[]?, moonpit.Error?
+function Sandbox:processes(options)
+  return perform(self, "processes", process_table.list, options)
+end
+
+---@param id string
+---@param options moonpit.AsUser?
+---@return moonpit.Process?, moonpit.Error?
+function Sandbox:process(id, options)
+  return perform(self, "process", process_table.find, id, options)
+end
+
+--- A shell that keeps its folder and variables from one `run` to the next.
+---@param options { cwd: string?, env: table<string, string>?, user: string|integer|nil }?
+---@return moonpit.Shell?, moonpit.Error?
+function Sandbox:shell(options)
+  return perform(self, "shell", Shell.open, options)
 end
 
 --- Kills every command and background job. It works when no new process can start.

@@ -1,4 +1,5 @@
 -- The REPL's own commands, which start with a colon, and `!`.
+local attach = require "moonpit.cli.attach"
 local console = require "moonpit.cli.console"
 local copy = require "moonpit.cli.copy"
 local file_error = require "moonpit.base.file_error"
@@ -88,6 +89,10 @@ define("get PATH [HOST]", "Copy a file or folder out", function(session, path, h
   copy.report(copy.get(session.box, session:resolve(path) .. content_only, host_path or "."))
 end)
 
+define("shell", "Open a terminal in the sandbox", function(session)
+  attach(session.box, nil, session.folder)
+end)
+
 define("stats", "Show what the sandbox uses", function(session)
   local container = session.box.container
   local stats = must(container:stats())
@@ -135,14 +140,17 @@ function commands.shell(session, line)
     if last ~= "\n" and console.is_terminal(1) then console.write("\n") end -- or the prompt would overwrite it
     last = "\n"
   end)
-  return session.box:execute(line, {
-    cwd = session.folder,
+  session.shell = session.shell or must(session.box:shell { cwd = session.folder })
+  session.shell.cwd = session.folder
+  local result = session.shell:run(line, {
     max_output_size = 1,
     on_output = function(bytes)
       console.write(bytes)
       last = bytes:sub(-1)
     end,
   })
+  session.folder = session.shell.cwd
+  return result
 end
 
 return commands

@@ -13,6 +13,7 @@ local words = require "moonpit.cli.repl.words"
 ---@field client moonpit.Client
 ---@field box moonpit.Sandbox
 ---@field folder string of `!` and of the colon commands
+---@field shell moonpit.Shell? in which `!` runs
 ---@field environment table
 ---@field done boolean?
 ---@field failed boolean? the last entry did
@@ -32,7 +33,7 @@ end
 ---@param box moonpit.Sandbox
 function Session:enter(box)
   local before, container = self.box, box.container
-  self.box, self.folder = box, box.working_dir
+  self.box, self.folder, self.shell = box, box.working_dir, nil
   self.environment.box, self.environment.client = box, self.client
   if before then before:close() end
   if console.is_terminal(1) then
