@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <string.h>
 #include <termios.h>
+#include <unistd.h>
 
 static struct winsize get_size(uint64_t packed) {
   return (struct winsize){.ws_row = (unsigned short)packed, .ws_col = (unsigned short)(packed >> 16)};
@@ -17,7 +18,7 @@ static int spawn_start(struct job *job, struct reader *arguments) {
   const char *id = get_text(arguments);
   const char *label = get_text(arguments);
   struct winsize size = get_size(get_number(arguments, 4));
-  int status = session_start(id, label, arguments, size);
+  int status = arguments->bad ? STATUS_BAD_REQUEST : session_start(id, label, arguments, size);
   if (status) return status;
   job_result(job);
   return job_finish(job);

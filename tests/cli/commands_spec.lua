@@ -167,7 +167,7 @@ end)
 
 describe("the program", function()
   with_shell("has help with examples for every command, a version, and completions", function(sh)
-    for command in ("repl run exec up ls cp rm doctor completion"):gmatch("%S+") do
+    for command in ("repl run exec shell up ls cp rm doctor completion"):gmatch("%S+") do
       assert.matches("\n   " .. command .. " ", (sh("moonpit --help")))
       assert.matches("Usage: moonpit " .. command .. ".*\nExamples:\n   ", (sh("moonpit " .. command .. " --help")))
     end

@@ -17,7 +17,9 @@ local RESET = "\27[?1049l\27[?25h\27[0m\27[?1000l\27[?1002l\27[?1006l\27[?2004l\
 ---@param process moonpit.Process
 local function pass_keys(process)
   local key = {}
-  for bytes in stdin.read, key do
+  while true do
+    local bytes = stdin.read(key)
+    if not bytes then break end
     if bytes == "" then
       loop.wait(key, math.huge)
     elseif not process:write(bytes) then

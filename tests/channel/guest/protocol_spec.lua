@@ -83,8 +83,8 @@ describe("the protocol", function()
     for _, name in ipairs { "MAX_PAYLOAD", "MAX_REQUEST", "STREAM_WINDOW", "CONNECTION_WINDOW" } do
       in_lua[name] = protocol[name]
     end
-    local prefixes = { operation = "OP_", outcome = "", ending = "ENDED_" }
-    for group in ("frame operation status run outcome ending write walk search line"):gmatch("%S+") do
+    local prefixes = { operation = "OP_", outcome = "", ending = "ENDED_", goal = "UNTIL_" }
+    for group in ("frame operation status run outcome ending write walk search line goal control"):gmatch("%S+") do
       for name, value in pairs(protocol[group]) do
         local by = group == "ending" and (name == "TIMEOUT" or name == "OOM") and "BY_" or ""
         in_lua[(prefixes[group] or group:upper() .. "_") .. by .. name] = value
@@ -113,7 +113,8 @@ describe("the protocol", function()
     local guest <close> = start()
     local requests = { "", "\0", "\255", run(1, {}):sub(10) }
     for _, operation in pairs(OPERATION) do
-      if operation ~= OPERATION.KILL_ALL then table.insert(requests, string.char(operation) .. "x") end
+      local takes_arguments = operation ~= OPERATION.KILL_ALL and operation ~= OPERATION.PROCESSES
+      if takes_arguments then table.insert(requests, string.char(operation) .. "x") end
     end
     local whole = run(1, { "true" }):sub(10)
     for size = 1, #whole - 1 do

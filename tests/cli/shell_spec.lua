@@ -1,0 +1,73 @@
+local program = require "tests.support.program"
+local support = require "tests.support"
+
+local function in_terminal(title, body)
+  support.it(title, function()
+    local folder <close> = support.scratch()
+    local terminal <close> = program.terminal(folder.path)
+    terminal:enter("before=$(stty -g); clear")
+    terminal:await("^%$$")
+    body(terminal)
+    terminal:await("%$$")
+    terminal:enter('echo "status $? $([ "$before" = "$(stty -g)" ] && echo restored)"')
+    assert.equal(terminal.status, terminal:await("status (%d+) restored"))
+  end)
+end
+
+describe("moonpit shell", function()
+  in_terminal("runs vi and top, follows the window's size, and exits as the shell does", function(terminal)
+    terminal:enter("moonpit shell")
+    terminal:await("/workspace #$")
+    terminal:enter("vi note")
+    terminal:await("\n~\n~\n")
+    terminal:type("iwritten in vi")
+    terminal:await("^written in vi\n")
+    terminal:press("Escape")
+    terminal:await("\n%- note")
+    terminal:enter(":wq")
+    terminal:await("/workspace #$")
+    terminal:enter("top")
+    terminal:await("PID +PPID USER.*top")
+    terminal:press("C-c")
+    terminal:await("/workspace #$")
+    terminal:command("resize-window -x 90 -y 33")
+    terminal:enter("clear; until stty size | grep '33 90'; do sleep 0.1; done; cat note")
+    terminal:await("^33 90\nwritten in vi\n")
+    terminal:enter("exit 7")
+    terminal.status = "7"
+  end)
+
+  in_terminal("restores the terminal when it is told to end in a full-screen program", function(terminal)
+    terminal:enter("moonpit shell vi")
+    terminal:await("\n~\n~\n")
+    support.shell("kill -TERM " .. terminal:child())
+    terminal:await("^%$ moonpit shell vi")
+    terminal.status = "143"
+  end)
+
+  in_terminal("restores the terminal when the sandbox goes", function(terminal)
+    terminal:enter("moonpit shell --lifetime 3")
+    terminal:await("moonpit: the container .* is gone")
+    terminal.status = "125"
+  end)
+
+  in_terminal("is :shell in the REPL, whose ! keeps its state", function(terminal)
+    terminal:enter("moonpit")
+    terminal:await("moonpit>$")
+    terminal:enter("!cd /tmp; KEPT=yes")
+    terminal:await("moonpit /tmp>$")
+    terminal:enter(":shell")
+    terminal:await("/tmp #$")
+    terminal:enter("echo inside >f; exit")
+    terminal:await("exit\nmoonpit /tmp>$")
+    terminal:enter("!echo $KEPT $(cat f)")
+    terminal:await("\nyes inside\nmoonpit /tmp>$")
+    terminal:press("C-d")
+    terminal.status = "0"
+  end)
+
+  support.it("needs a terminal", function()
+    local folder <close> = support.scratch()
+    assert.matches("^moonpit: a shell needs a terminal", (select(2, program.run(folder.path, "moonpit shell"))))
+  end)
+end)
