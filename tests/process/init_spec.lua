@@ -201,7 +201,7 @@ end)
 
 describe("a process on a terminal", function()
   support.in_sandbox("runs python3 -i, which Ctrl-C interrupts and Ctrl-D ends", {}, function(box)
-    local python = must(box:spawn("python3 -i", { tty = true }))
+    local python = must(box:spawn({ "python3", "-i" }, { tty = true }))
     must(python:expect(">>> "))
     must(python:write("6 * 7\n"))
     local answer = must(python:expect(">>> "))
@@ -213,7 +213,7 @@ describe("a process on a terminal", function()
       must(python[interrupt[1]](python, interrupt[2]))
       must(python:expect("KeyboardInterrupt\n>>> "))
     end
-    must(python:write("pass\n")) -- or it would exit as if interrupted
+    must(python:write("pass\n")) -- or Python would exit as if interrupted
     must(python:expect("pass\n>>> "))
     support.eventually(function() -- readline drops one that comes between its prompt and its read
       python:close_stdin()

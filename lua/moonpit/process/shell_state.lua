@@ -11,8 +11,8 @@ local shell_state = {}
 ---@field extras string commands that restore the umask and functions
 
 -- The shell keeps these itself, and some cannot be set.
-local OWN = " _ PPID PWD SHLVL OPTIND LINENO RANDOM SRANDOM SECONDS EPOCHSECONDS EPOCHREALTIME FUNCNAME HISTCMD UID EUID "
-  .. "GROUPS SHELLOPTS PIPESTATUS DIRSTACK POSIXLY_CORRECT "
+local OWN = " _ PPID PWD SHLVL OPTIND LINENO RANDOM SRANDOM SECONDS EPOCHSECONDS EPOCHREALTIME FUNCNAME HISTCMD "
+  .. "UID EUID GROUPS SHELLOPTS PIPESTATUS DIRSTACK POSIXLY_CORRECT "
 
 --- Prints five parts, each ended by a NUL. Only bash and its kin can print their functions.
 shell_state.DUMP = [[

@@ -31,6 +31,7 @@ local OPTIONS = {
   timeout = check.seconds,
 }
 local USER = { user = check.user }
+local MAX_LABEL = 256
 local WITHOUT_END = 1e9 -- seconds: the command hook always gets a number
 
 --- A wrong folder should fail the call, and not a process that the caller must then read to learn of it.
@@ -55,8 +56,8 @@ function process_table.spawn(context, given, options)
   local command, channel, user = commands.prepare(context, given, options)
   require_folder(context, channel, command.cwd)
   command.tty = options.tty
-  local id, label =
-    text.hex(core.random(4)), text.head(type(given) == "table" and table.concat(given, " ") or given, 256)
+  local id = text.hex(core.random(4))
+  local label = text.head(table.concat(type(given) == "table" and given or { given }, " "), MAX_LABEL)
   local _ <close> = loop.shield() -- or a process could start whose id nobody hears
   channel:spawn(id, label, command, options.rows or 24, options.cols or 80)
   context.processes[id] = Process.new(context, id, label, options.tty == true, user)

@@ -20,7 +20,7 @@ local processes = {}
 ---@field tty boolean?
 
 local ESRCH, EPIPE = 3, 32
-local MAX_UNREAD, MAX_LABEL = 1 << 20, 256
+local MAX_UNREAD = 1 << 20
 
 ---@param stream moonpit.Stream
 ---@param id string
@@ -55,7 +55,7 @@ end
 ---@param rows integer
 ---@param columns integer
 function processes:spawn(id, label, command, rows, columns)
-  local head = ("<zzI2I2"):pack(id, text.head(label, MAX_LABEL), rows, columns)
+  local head = ("<zzI2I2"):pack(id, label, rows, columns)
   local stream <close> = self.connection:request(OPERATION.SPAWN, head .. launch.describe(command, true))
   launch.require_started(stream, loop.deadline(self.patience))
 end
