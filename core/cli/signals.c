@@ -28,13 +28,17 @@ static void on_signal(int number) {
   if (number != SIGWINCH) {
     if (++unheard >= UNHEARD_LIMIT) {
       moonpit_restore_terminal();
-      _exit(128 + number);
+      (void)signal(number, SIG_DFL); /* a shell mends its terminal after a death by signal, and not after an exit */
+      (void)raise(number);
     }
+    alarm(1); /* a write that this signal only cut short blocks again, and needs a second one */
     if (watched) lua_sethook(watched, stop_runaway, LUA_MASKCOUNT, HOOK_INTERVAL);
   }
   if (write(ends[1], &byte, 1) < 0) errno = error;
 }
 /* NOLINTEND(bugprone-signal-handler,cert-sig30-c) */
+
+static void on_alarm(int number) { (void)number; }
 
 static int terminal_catch_signals(lua_State *L) {
   if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0) return moonpit_fail_errno(L, errno);
@@ -43,8 +47,10 @@ static int terminal_catch_signals(lua_State *L) {
     struct sigaction before;
     sigaction(numbers[i], NULL, &before);
     if (before.sa_handler == SIG_IGN && numbers[i] == SIGHUP) continue; /* nohup */
-    sigaction(numbers[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
+    int flags = numbers[i] == SIGWINCH ? SA_RESTART : 0; /* the others must end a write to a full stdout */
+    sigaction(numbers[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = flags}, NULL);
   }
+  sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL);
   lua_pushinteger(L, ends[0]);
   return 1;
 }
@@ -52,6 +58,7 @@ static int terminal_catch_signals(lua_State *L) {
 static int terminal_next_signal(lua_State *L) {
   char byte;
   unheard = 0;
+  alarm(0);
   if (read(ends[0], &byte, 1) != 1) return 0;
   lua_pushinteger(L, byte);
   return 1;

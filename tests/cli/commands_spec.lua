@@ -74,6 +74,15 @@ describe("moonpit exec", function()
   end)
 end)
 
+describe("a program whose stdout is full", function()
+  with_shell("still ends on SIGTERM, and cleans up", function(sh, name, client)
+    local output = sh([[mkfifo pipe; moonpit exec --label test=$name yes >pipe & exec 3<pipe; head -c 1 <&3
+      until grep -q pipe_write /proc/$!/wchan; do sleep 0.02; done; kill $!; wait $!; echo " $?"]])
+    assert.equal("y 143\n", output)
+    assert.same({}, client.backend:list("test=" .. name))
+  end)
+end)
+
 describe("flags and variables", function()
   with_shell("reach the container in Docker's spellings", function(sh, name, client, folder)
     support.write_file(folder .. "/vars", "\xEF\xBB\xBF# note\r\nA=file\r\n\r\nB=x y=z\r\n")
@@ -124,6 +133,7 @@ describe("a named sandbox", function()
     assert.equal(listing, (sh("cd out; find . -type f | LC_ALL=C sort")))
     assert.equal("1\n", (sh("moonpit cp $name:renamed src/.git && cat src/.git/renamed")))
 
+    assert.equal("/tmp 5 x\n", (sh("moonpit exec --name $name -w /tmp -u 5 -e A=x 'echo $PWD $(id -u) $A'")))
     assert.matches("different spec %(mem_limit%)", (select(2, sh("moonpit up --name $name -m 99m"))))
     local output, complaint, code = sh("moonpit rm nobody-has-this $name")
     assert.same({ name .. "\n", 1 }, { output, code })

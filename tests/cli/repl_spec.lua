@@ -16,6 +16,7 @@ describe("the REPL with piped input", function()
   for name, input in pairs {
     plain = SCRIPT,
     ["with a byte-order mark and CRLF"] = "\xEF\xBB\xBF" .. SCRIPT:gsub("\n", "\r\n"),
+    ["with CR alone"] = SCRIPT:gsub("\n", "\r"),
     ["in UTF-16"] = "\xFF\xFE" .. require("moonpit.base.encoding").to_utf16(SCRIPT, "utf-16le"),
   } do
     support.it("evaluates Lua and commands, " .. name, function()

@@ -88,7 +88,7 @@ end
 local function arrange(argv)
   local words = table.move(argv, 1, #argv, 1, {})
   local at = first_operand(words, 1)
-  if words[1] == "help" then return { words[2] or "--help", words[2] and "--help" } end
+  if words[1] == "help" then return arrange { words[2] or "--help", words[2] and "--help" } end
   if not words[at] and (words[1] == "-h" or words[1] == "--help" or words[1] == "--version") then return words end
   local name = words[at] and table.remove(words, at) or "repl"
   if not tables.contains(COMMANDS, name) then

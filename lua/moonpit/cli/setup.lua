@@ -16,6 +16,7 @@ local must = console.must
 local setup = { COMMAND_TIMEOUT = 86400 } -- at a terminal, Ctrl-C and the lifetime are the limits
 
 local DEFAULT_IMAGE = "python:3.13-slim"
+local FOR_CALLS = { working_dir = true, env = true, user = true } -- as in `docker exec`
 local MAX_SOURCE = 64 << 20
 
 --- One of the user's XDG folders. A relative one is ignored, so that the current directory never supplies a policy.
@@ -92,11 +93,10 @@ end
 
 --- The fields that the flags give, with an image.
 ---@param options table
----@return table spec
----@return boolean described some flag was given
+---@return table
 function setup.spec(options)
   local given = spec_flags.given(options)
-  return tables.merge({ image = spec_flags.from_environment().image or DEFAULT_IMAGE }, given), next(given) ~= nil
+  return tables.merge({ image = spec_flags.from_environment().image or DEFAULT_IMAGE }, given)
 end
 
 --- For `connect`: a named sandbox that has stopped is started again.
@@ -111,9 +111,13 @@ setup.RESTARTING = {
 --- The running container of a name. Flags must match one that exists; with none, it is taken as it is.
 ---@param client moonpit.Client
 ---@param options table
+---@param for_calls table<string, true>? fields that can apply to calls in place of the container
 ---@return moonpit.Container
-function setup.named(client, options)
-  local provisioner, spec, described = moonpit.provisioner(client), setup.spec(options)
+function setup.named(client, options, for_calls)
+  local provisioner, spec, described = moonpit.provisioner(client), setup.spec(options), false
+  for field in pairs(spec_flags.given(options)) do
+    described = described or not (for_calls and for_calls[field])
+  end
   local found, err = provisioner:find(options.name)
   if err and not err:is("NotFoundError") then error(err) end
   if found and not described then return setup.running(found) end
@@ -138,10 +142,16 @@ end
 ---@return moonpit.Sandbox
 function setup.sandbox(client, options)
   local settings = { command_timeout = setup.COMMAND_TIMEOUT }
-  if options.name then return must(moonpit.sandbox(setup.named(client, options), settings)) end
+  if options.name then
+    local given = spec_flags.given(options)
+    for field in pairs(FOR_CALLS) do
+      settings[field] = given[field]
+    end
+    return must(moonpit.sandbox(setup.named(client, options, FOR_CALLS), settings))
+  end
   local progress <close> = Progress.new()
   settings.on_progress = progress:for_pull()
-  return must(moonpit.managed(client, (setup.spec(options)), settings))
+  return must(moonpit.managed(client, setup.spec(options), settings))
 end
 
 return setup

@@ -97,7 +97,8 @@ function delivery.plan(api, body, guest, scout, image)
     errors.raise("UnsupportedError", ("a mount covers %s, where the guest goes; mount it elsewhere"):format(FOLDER))
   end
   local plan = { entries = guest_entries(guest), image = image.Id }
-  if config.ReadonlyRootfs or uses_plugin(api, mounts) then plan.volumes = { guest and FOLDER } end
+  local root_is_shut = config.ReadonlyRootfs and not api.is_podman -- Podman takes an upload before the start
+  if root_is_shut or uses_plugin(api, mounts) then plan.volumes = { guest and FOLDER } end
 
   -- A folder entry re-owns what is there, on the host too. So only a folder that would be new is given away.
   local folder = paths.resolve("/", body.WorkingDir or "/")

@@ -14,6 +14,7 @@ local terminal = require "moonpit.terminal"
 ---@field private history string?
 ---@field private complete fun(typed: string): string?, string?
 ---@field private buffered string?
+---@field private cr_only boolean? lines end as on an old Mac
 local Input = {}
 Input.__index = Input
 
@@ -58,20 +59,23 @@ function Input:first_bytes()
     if not more then break end
     bytes = bytes .. more
   end
-  return encoding.decode(bytes)
+  bytes = encoding.decode(bytes)
+  self.cr_only = bytes:find("\r[^\n]") ~= nil and not bytes:find("\n")
+  return bytes
 end
 
 ---@private
 ---@return string?
 function Input:read_piped()
   self.buffered = self.buffered or self:first_bytes()
-  while not self.buffered:find("\n", 1, true) do
+  local ending = self.cr_only and "\r" or "\n"
+  while not self.buffered:find(ending, 1, true) do
     local bytes = self:receive()
     if not bytes and (self.buffered == "" or signals.interrupted or signals.ending) then return nil end
-    self.buffered = self.buffered .. (bytes or "\n")
+    self.buffered = self.buffered .. (bytes or ending)
   end
   local line
-  line, self.buffered = self.buffered:match("^(.-)\r?\n(.*)$")
+  line, self.buffered = self.buffered:match("^(.-)\r?" .. ending .. "(.*)$")
   return line
 end
 

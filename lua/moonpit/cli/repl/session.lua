@@ -92,6 +92,7 @@ end
 ---@return function? action nil if the entry is not finished
 function Session:compile(entry)
   local mark, rest = entry:match("^%s*([:!])(.*)$")
+  mark = not entry:find("^%s*::") and mark -- a label is Lua
   if mark == "!" and #rest:match("\\*$") % 2 == 1 then return nil end
   if mark then
     return function()
