@@ -51,7 +51,8 @@ static int descriptor_write(lua_State *L) {
 }
 
 static int descriptor_rewind(lua_State *L) {
-  return moonpit_succeed_unless(L, (int)lseek(moonpit_check_descriptor(L, 1), 0, SEEK_SET));
+  off_t offset = (off_t)luaL_optinteger(L, 2, 0);
+  return moonpit_succeed_unless(L, lseek(moonpit_check_descriptor(L, 1), offset, SEEK_SET) < 0 ? -1 : 0);
 }
 
 static int descriptor_shutdown(lua_State *L) {

@@ -5,6 +5,8 @@
 #include <archive_entry.h>
 #include <errno.h>
 #include <locale.h>
+#include <string.h>
+#include <unistd.h>
 
 #define WRITER "moonpit.tar_writer"
 #define READER "moonpit.tar_reader"
@@ -13,6 +15,7 @@ enum { CHUNK = 128 << 10 };
 
 struct tar {
   struct archive *archive;
+  bool zip;                    /* the reader's */
   struct archive_entry *entry; /* the writer's */
   struct moonpit_bytes output;
   bool abandoned; /* or closing would pad an unfinished file to its full size, in memory */
@@ -94,22 +97,44 @@ static int writer_finish(lua_State *L) {
   return produced(L, tar, archive_write_close(tar->archive) == ARCHIVE_OK);
 }
 
+static bool is_zip(int fd) {
+  char magic[4];
+  return pread(fd, magic, sizeof magic, 0) == sizeof magic &&
+         (memcmp(magic, "PK\3\4", sizeof magic) == 0 || memcmp(magic, "PK\5\6", sizeof magic) == 0);
+}
+
+/* For a filter that it was built without, libarchive would start a program. */
+static void support_built_in_filters(struct archive *archive) {
+  if (archive_zlib_version()) archive_read_support_filter_gzip(archive);
+  if (archive_libzstd_version()) archive_read_support_filter_zstd(archive);
+  if (archive_liblzma_version()) archive_read_support_filter_xz(archive);
+}
+
 static int core_tar_reader(lua_State *L) {
   int fd = moonpit_check_descriptor(L, 1);
+  bool packed = lua_toboolean(L, 2);
   struct tar *tar = moonpit_new_object(L, READER, sizeof *tar);
   lua_pushvalue(L, 1);
   lua_setiuservalue(L, -2, 1);
   tar->archive = archive_read_new();
   if (!tar->archive) return moonpit_fail_errno(L, ENOMEM);
-  archive_read_support_format_tar(tar->archive);
+  tar->zip = packed && is_zip(fd);
+  if (tar->zip) {
+    archive_read_support_format_zip_seekable(tar->archive); /* modes and links are only in the directory at its end */
+  } else {
+    archive_read_support_format_tar(tar->archive);
+    if (packed) support_built_in_filters(tar->archive);
+  }
   return archive_read_open_fd(tar->archive, fd, CHUNK) == ARCHIVE_OK ? 1 : fail(L, tar);
 }
 
 static int reader_next(lua_State *L) {
   struct tar *tar = check_tar(L, READER);
   struct archive_entry *entry;
-  /* In a UTF-8 locale libarchive would compose the accents in a pax name, which makes it another name. */
-  locale_t bytes = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+  /* In a UTF-8 locale libarchive would compose the accents in a pax name, which makes it another name.
+   * In any other it drops a zip's name that is marked as UTF-8. */
+  locale_t bytes = tar->zip ? newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0) : (locale_t)0;
+  if (!bytes) bytes = newlocale(LC_ALL_MASK, "C", (locale_t)0);
   if (!bytes) return moonpit_fail_errno(L, ENOMEM);
   locale_t previous = uselocale(bytes);
   int result = archive_read_next_header(tar->archive, &entry);

@@ -66,7 +66,7 @@ function core.transfer(poller, id, options) end
 ---@field read fun(self, most: integer): string?, string?, integer? empty if it would block; nil at the end
 ---@field write fun(self, bytes: string, offset: integer?): integer?, string?, integer?
 ---@field shutdown fun(self): true?, string?, integer? ends a socket's writing
----@field rewind fun(self): true?, string?, integer?
+---@field rewind fun(self, offset: integer?): true?, string?, integer?
 ---@field number fun(self): integer
 ---@field close fun(self): true?, string?, integer?
 
@@ -168,8 +168,9 @@ function core.tar_writer() end
 ---@field close fun(self)
 
 ---@param file moonpit.core.Descriptor
+---@param packed boolean? also take zip, and tar under gzip, zstd or xz
 ---@return moonpit.core.TarReader?, string?
-function core.tar_reader(file) end
+function core.tar_reader(file, packed) end
 
 ---@class moonpit.core.Digest
 ---@field add fun(self, bytes: string): moonpit.core.Digest
