@@ -89,6 +89,10 @@ static int files_unlink(lua_State *L) {
   return moonpit_succeed_unless(L, unlinkat(check_folder(L), moonpit_check_text(L, 2), 0));
 }
 
+static int files_rmdir(lua_State *L) {
+  return moonpit_succeed_unless(L, unlinkat(check_folder(L), moonpit_check_text(L, 2), AT_REMOVEDIR));
+}
+
 static int files_chmod(lua_State *L) {
   return moonpit_succeed_unless(L, fchmod(moonpit_check_descriptor(L, 1), (mode_t)luaL_checkinteger(L, 2)));
 }
@@ -101,9 +105,19 @@ static int files_touch(lua_State *L) {
 
 void moonpit_add_files(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"open", files_open},         {"stat", files_stat},   {"names", files_names},     {"readlink", files_readlink},
-      {"realpath", files_realpath}, {"mkdir", files_mkdir}, {"symlink", files_symlink}, {"rename", files_rename},
-      {"unlink", files_unlink},     {"chmod", files_chmod}, {"touch", files_touch},     {NULL, NULL},
+      {"open", files_open},
+      {"stat", files_stat},
+      {"names", files_names},
+      {"readlink", files_readlink},
+      {"realpath", files_realpath},
+      {"mkdir", files_mkdir},
+      {"symlink", files_symlink},
+      {"rename", files_rename},
+      {"unlink", files_unlink},
+      {"rmdir", files_rmdir},
+      {"chmod", files_chmod},
+      {"touch", files_touch},
+      {NULL, NULL},
   };
   luaL_setfuncs(L, functions, 0);
 }

@@ -47,6 +47,8 @@ enum operation_code {
   OP_TYPE,
   OP_CONTROL,
   OP_PROCESSES,
+  OP_OWNER = 22,
+  OP_IDENTITY = 23,
   OP_LIMIT,
 };
 

@@ -1,4 +1,4 @@
-/* STAT, MKDIR, SYMLINK, ATTRIBUTES and RENAME: each is done by the time it has started. */
+/* STAT, MKDIR, SYMLINK, ATTRIBUTES, RENAME, OWNER and IDENTITY: each is done by the time it has started. */
 #include "operations.h"
 #include "paths.h"
 
@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static int succeed(struct job *job) {
@@ -72,8 +73,34 @@ static int rename_start(struct job *job, struct reader *arguments) {
   return status ? status : succeed(job);
 }
 
+static int owner_start(struct job *job, struct reader *arguments) {
+  const char *path = get_text(arguments);
+  uid_t uid = (uid_t)get_number(arguments, 4);
+  gid_t gid = (gid_t)get_number(arguments, 4);
+  if (arguments->bad) return STATUS_BAD_REQUEST;
+  struct stat info;
+  if (lstat(path, &info) < 0 || lchown(path, uid, gid) < 0) return errno;
+  bool cleared = S_ISREG(info.st_mode) && (info.st_mode & (S_ISUID | S_ISGID));
+  return cleared && chmod(path, info.st_mode & 07777) < 0 ? errno : succeed(job);
+}
+
+/* musl has no header for capget. */
+static int identity_start(struct job *job, struct reader *arguments) {
+  (void)arguments;
+  enum { CAPABILITY_VERSION_3 = 0x20080522 };
+  uint32_t version_and_pid[2] = {CAPABILITY_VERSION_3, 0}, sets[6] = {0};
+  if (syscall(SYS_capget, version_and_pid, sets) < 0) return errno;
+  struct buffer *result = job_result(job);
+  put_number(result, geteuid(), 4);
+  put_number(result, getegid(), 4);
+  put_number(result, sets[0], 4);
+  return job_finish(job);
+}
+
 const struct operation stat_operation = {.size = sizeof(struct job), .start = stat_start};
 const struct operation mkdir_operation = {.size = sizeof(struct job), .start = mkdir_start};
 const struct operation symlink_operation = {.size = sizeof(struct job), .start = symlink_start};
 const struct operation attributes_operation = {.size = sizeof(struct job), .start = attributes_start};
 const struct operation rename_operation = {.size = sizeof(struct job), .start = rename_start};
+const struct operation owner_operation = {.size = sizeof(struct job), .start = owner_start};
+const struct operation identity_operation = {.size = sizeof(struct job), .start = identity_start};

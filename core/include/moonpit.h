@@ -22,11 +22,13 @@
  * - A child that you fork and that does not exec shares those sockets, and keeps managed sandboxes alive.
  * - It starts no thread. libcurl starts a short-lived one to look up the name of a tcp:// engine. That look-up's
  *   descriptors are libcurl's own, and abandoning a request waits for it to end; an IP address avoids both.
- * - It starts a child process only for an ssh:// engine (ssh) and for a registry's credential program. Each has a
+ * - It starts a child process only for an ssh:// engine (ssh), for a registry's credential program, and for a
+ *   manifest's repository (git, by way of env, and what git starts: its transport and credential helpers). Each has a
  *   session of its own and two sockets. It reaps them by pid alone, at the latest when their client closes, and copes
  *   if you ignore SIGCHLD or reap them first. It blocks on one only in a finalizer, after SIGKILL.
  * - It reads the variables and the configuration that the docker CLI reads, Podman's auth.json, and TMPDIR. It loads
- *   no policy file. It writes only where a call tells it to, and to nameless temporary files.
+ *   no policy file. It writes only where a call tells it to, to nameless temporary files, and to a private
+ *   temporary folder while git fetches.
  */
 #ifndef MOONPIT_H
 #define MOONPIT_H

@@ -139,6 +139,11 @@ function core.rename(folder, from, to) end
 ---@return true?, string?, integer?
 function core.unlink(folder, path) end
 
+---@param folder moonpit.core.Descriptor?
+---@param path string
+---@return true?, string?, integer?
+function core.rmdir(folder, path) end
+
 ---@param file moonpit.core.Descriptor
 ---@param mode integer
 ---@return true?, string?, integer?

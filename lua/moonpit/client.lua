@@ -6,6 +6,7 @@ local core = require "moonpit.core"
 local errors = require "moonpit.errors"
 local events = require "moonpit.events"
 local loop = require "moonpit.loop"
+local mounts = require "moonpit.spec.mounts"
 local specs = require "moonpit.spec"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
@@ -160,7 +161,7 @@ function Client:resolve(given)
   )
   local backend = self.backend
   return specs.new(self.policy:decide("admit", {
-    spec = tables.copy(specs.new(defaults, spec)),
+    spec = mounts.add_privileges(tables.copy(specs.new(mounts.give_way(defaults, spec), spec))),
     host_mounts = function(current)
       return backend:host_mounts(current)
     end,

@@ -84,10 +84,14 @@ end
 ---@param options any
 ---@return table
 local function launch(context, command, options)
+  local env = tables.merge(context.env, if_valid(option(options, "env"), check.environment))
+  for name in pairs(context.secret_env or {}) do
+    env[name] = nil
+  end
   return file_call(context, nil, options, {
     command = if_valid(command, COMMAND),
     cwd = resolve(context, option(options, "cwd") or "."),
-    env = tables.merge(context.env, if_valid(option(options, "env"), check.environment)),
+    env = env,
   })
 end
 
@@ -102,6 +106,9 @@ local FACTS = {
   end,
   delete = function(owner, target, options) -- of a container, or of a file
     return owner.working_dir and file_call(owner, target, options) or { name = target.name }
+  end,
+  apply = function(context, manifest, options)
+    return file_call(context, option(manifest, "root") or ".", options)
   end,
   execute = launch,
   spawn = launch,

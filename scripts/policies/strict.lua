@@ -8,7 +8,7 @@
 -- Put it outermost: it judges what the hooks below it answer, and cannot see what those above it change.
 local check = require "moonpit.base.check"
 local json = require "moonpit.base.json"
-local paths = require "moonpit.base.paths"
+local spec_mounts = require "moonpit.spec.mounts"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
 
@@ -66,7 +66,7 @@ local FIELDS = {
   seccomp = check.either(UNSET, check.one_of("builtin")),
   tmpfs = check.rule('limited to the options mode, exec, noexec and a size such as "size=64m"', are_sized),
 }
-for name in ("image volumes name working_dir labels env pull shm_size"):gmatch("%S+") do
+for name in ("image volumes mounts name working_dir labels env pull shm_size"):gmatch("%S+") do
   FIELDS[name] = check.anything
 end
 
@@ -99,6 +99,16 @@ local function field_objection(spec)
   end
 end
 
+--- What must be approved for one of `mounts`. Nothing is known of what a driver does, and a new volume has no size.
+---@param mount table
+---@return string?
+local function source_of(mount)
+  local options = tables.merge(mount.options)
+  if mount.propagation or (mount.driver or "local") ~= "local" then return nil end
+  if not next(options) then return mount.source end
+  return not mount.source and options.o == "bind" and options.device or nil
+end
+
 --- Approval does not reach below a folder, where a sandbox could swap a subfolder for a link before it is mounted.
 ---@param spec table
 ---@param approved table<string, string>
@@ -112,24 +122,17 @@ local function mount_objection(spec, approved, host_mounts)
     local mode = mount.mode or "rw"
     if not allows(source, mode) then return ("%s is not approved for mounting %s"):format(text.quote(source), mode) end
   end
+  for _, mount in ipairs(spec.mounts or {}) do
+    local source, mode = source_of(mount), mount.read_only and "ro" or "rw"
+    if mount.type ~= "tmpfs" and not (source and allows(source, mode)) then
+      return ("%s is not approved for mounting %s"):format(text.quote(source or "the mount at " .. mount.target), mode)
+    end
+  end
   for _, mount in ipairs(host_mounts(spec)) do
-    if not allows(mount.path, spec.volumes[mount.source].mode or "rw") then
+    if not allows(mount.path, mount.read_only and "ro" or "rw") then
       return ("%s leads to %s, which is not approved"):format(text.quote(mount.source), text.quote(mount.path))
     end
   end
-end
-
----@param spec table with defaults
----@param size string
----@return table<string, string>
-local function scratch_space(spec, size)
-  local tmpfs = { ["/tmp"] = "size=" .. size, [spec.working_dir] = "size=" .. size }
-  for _, mount in pairs(spec.volumes or {}) do
-    for path in pairs(tmpfs) do
-      if paths.within(path, mount.bind) then tmpfs[path] = nil end -- it would hide what is mounted
-    end
-  end
-  return tmpfs
 end
 
 ---@param objection string
@@ -163,7 +166,9 @@ return function(options)
   function hooks.defaults(proceed, request)
     local defaults, reason = proceed(request)
     if not defaults then return nil, reason end
-    local tmpfs = scratch_space(tables.merge(defaults, request.spec), options.tmpfs_size)
+    local spec, size = tables.merge(defaults, request.spec), "size=" .. options.tmpfs_size
+    local scratch = { tmpfs = { ["/tmp"] = size, [spec.working_dir] = size } }
+    local tmpfs = spec_mounts.give_way(scratch, { volumes = spec.volumes, mounts = spec.mounts }).tmpfs
     return tables.merge({ user = options.user, read_only = true, tmpfs = tmpfs }, defaults)
   end
 

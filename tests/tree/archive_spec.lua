@@ -28,7 +28,13 @@ end
 
 describe("an archive", function()
   local TREE = "mkdir -p d/e; printf one >d/f; printf two >é; : >empty; ln -s /etc d/l; "
-  for _, pack in ipairs { "tar cf - .", "tar czf - .", "tar cJf - .", "tar --zstd -H pax -cf - .", "zip -qry z .; cat z.zip" } do
+  for _, pack in ipairs {
+    "tar cf - .",
+    "tar czf - .",
+    "tar cJf - .",
+    "tar --zstd -H pax -cf - .",
+    "zip -qry z .; cat z.zip",
+  } do
     support.it("is read from " .. pack, function()
       local folder <close> = support.scratch()
       assert.same(
@@ -85,5 +91,38 @@ describe("an archive", function()
     assert.equal("12345", contents(path, { max_bytes = 10, max_entries = 3 })["d/y"])
     support.fails("too_large", errors.attempt(archive.open, path, { max_bytes = 9 }))
     support.fails("too_large", errors.attempt(archive.open, path, { max_entries = 2 }))
+  end)
+
+  support.it("gives the same tree whatever the order of its entries", function()
+    local folder <close> = support.scratch()
+    local names = { "a", "a/b", "a/b/1", "a/b/2", "a/3", "a.4", "c", "c/5", "c/6" }
+    local path = prepare(
+      folder,
+      "mkdir -p a/b c; for f in a/b/1 a/3 a.4 c/5; do echo $f >$f; done; ln a/3 c/6; ln a/3 a/b/2; tar cf ../a ."
+    )
+    local expected = contents(path)
+    math.randomseed(7)
+    for _ = 1, 25 do
+      for index = #names, 2, -1 do
+        local other = math.random(index)
+        names[index], names[other] = names[other], names[index]
+      end
+      support.shell(("tar czf %s -C %s/src --no-recursion %s"):format(path, folder.path, table.concat(names, " ")))
+      assert.same(expected, contents(path))
+    end
+  end)
+
+  support.it("survives damage anywhere, as --mount does", function()
+    math.randomseed(11)
+    for _, name in ipairs { "archive", "mount_flag" } do
+      local target = require("tests.fuzz." .. name)
+      for _, seed in ipairs(target.seeds) do
+        target.run(seed)
+        for _ = 1, 200 do
+          local at = math.random(#seed)
+          target.run(seed:sub(1, at - 1) .. string.char(math.random(0, 255)) .. seed:sub(at + math.random(0, 1)))
+        end
+      end
+    end
   end)
 end)

@@ -2,6 +2,7 @@
 local encoding = require "moonpit.base.encoding"
 local fields = require "moonpit.spec.fields"
 local host = require "moonpit.base.host"
+local parse_mount = require "moonpit.cli.mount_flag"
 local text = require "moonpit.base.text"
 
 local spec_flags = {}
@@ -44,11 +45,12 @@ local function gpus(word)
 end
 
 ---@param field string
+---@param convert (fun(word: string): any)?
 ---@return fun(spec: table, word: string): true
-local function appending(field)
+local function appending(field, convert)
   return function(spec, word)
     spec[field] = spec[field] or {}
-    table.insert(spec[field], word)
+    table.insert(spec[field], (convert or as_is)(word))
     return true
   end
 end
@@ -133,6 +135,10 @@ spec_flags.FLAGS = {
     help = "A host folder or a volume" },
   { names = "--tmpfs", value = "PATH[:OPTIONS]", field = "tmpfs", help = "Such as /tmp:size=64m",
     add = function(spec, word) return set(spec, "tmpfs", word:match("^([^:]*):?(.*)$")) end },
+  { names = "--mount", value = "FIELDS", field = "mounts", add = appending("mounts", parse_mount),
+    help = "Such as type=bind,src=.,dst=/src,ro" },
+  { names = "--mount-inside", value = "KIND", field = "mount_inside", convert = limit,
+    help = "Allow nfs or fuse mounts: adds SYS_ADMIN" },
   { names = "--read-only", field = "read_only", help = "Mount the image read-only" },
   { names = "-l --label", value = "NAME=VALUE", field = "labels", help = "Label the container",
     add = function(spec, word) return set(spec, "labels", word:match("^([^=]*)=?(.*)$")) end },

@@ -3,6 +3,7 @@ local encoding = require "moonpit.base.encoding"
 local errors = require "moonpit.errors"
 local host = require "moonpit.base.host"
 local json = require "moonpit.base.json"
+local spec_mounts = require "moonpit.docker.mounts"
 local size = require "moonpit.spec.size"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
@@ -51,6 +52,9 @@ local function add_volumes(spec, config)
       binds[#binds + 1] = ("%s:%s:%s"):format(source, target, mode)
     end
   end
+  for _, mount in ipairs(spec.mounts or {}) do
+    if mount.type ~= "tmpfs" then mounts[#mounts + 1] = spec_mounts.describe(mount) end
+  end
   config.Binds, config.Mounts = unless_empty(binds), unless_empty(mounts)
 end
 
@@ -83,6 +87,11 @@ local function tmpfs_of(spec, context)
     local listed = math.type(key) == "integer"
     mounts[listed and value or key] =
       tmpfs_options(spec, not listed and type(value) == "string" and value or "", context)
+  end
+  for _, mount in ipairs(spec.mounts or {}) do -- as one of `Mounts`, it could neither run programs nor have an owner
+    if mount.type == "tmpfs" then
+      mounts[mount.target] = tmpfs_options(spec, spec_mounts.tmpfs_options(mount), context)
+    end
   end
   return next(mounts) and mounts
 end
@@ -140,6 +149,7 @@ end
 local function host_config(spec, context)
   local security = { spec.no_new_privileges and "no-new-privileges" or nil }
   security[#security + 1] = spec.seccomp and seccomp_option(spec.seccomp, context)
+  security[#security + 1] = spec.mount_inside and "apparmor=unconfined" or nil
   local config = {
     NetworkMode = spec.network_mode or nil,
     CapDrop = spec.cap_drop_all and { "ALL" } or nil,
@@ -191,7 +201,7 @@ end
 
 --- Everything that a body mounts.
 ---@param given table
----@return { target: string, volume: string? }[]
+---@return { target: string, volume: string?, driver: string?, fresh: boolean? }[] `fresh`: a new, empty volume
 function body.mounts(given)
   local config, mounts = given.HostConfig or {}, {}
   for _, bind in ipairs(config.Binds or {}) do
@@ -200,8 +210,9 @@ function body.mounts(given)
   end
   for _, mount in ipairs(config.Mounts or {}) do
     local driver = mount.VolumeOptions and mount.VolumeOptions.DriverConfig and mount.VolumeOptions.DriverConfig.Name
-    mounts[#mounts + 1] =
-      { target = mount.Target, volume = mount.Type == "volume" and mount.Source or nil, driver = driver }
+    local volume = mount.Type == "volume" and mount.Source or nil
+    local fresh = mount.Type == "volume" and not (volume or driver or mount.ReadOnly)
+    mounts[#mounts + 1] = { target = mount.Target, volume = volume, driver = driver, fresh = fresh or nil }
   end
   for target in pairs(tables.merge(config.Tmpfs, given.Volumes)) do
     mounts[#mounts + 1] = { target = target }

@@ -115,6 +115,13 @@ function delivery.plan(api, body, guest, scout, image)
   for _, target in ipairs(plan.volumes or {}) do
     body.Volumes = tables.merge(body.Volumes, { [target] = {} })
   end
+  for _, mount in ipairs(owner.uid ~= 0 and mounts or {}) do
+    local target = paths.resolve("/", mount.target)
+    if mount.fresh and not scout:image_has(target) then -- which would be root's
+      table.insert(plan.entries, { path = target:sub(2), mode = DIRECTORY, uid = owner.uid, gid = owner.gid })
+      if plan.volumes then table.insert(plan.volumes, target) end
+    end
+  end
   -- This skips Docker's network set-up, which is half of a start, and with it /etc/hosts.
   plan.writes_hosts = config.NetworkMode == "none"
     and not (plan.volumes or api.is_podman or is_mounted(mounts, "/etc/hosts") or config.ExtraHosts)

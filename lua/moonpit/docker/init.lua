@@ -8,11 +8,10 @@ local delivery = require "moonpit.docker.delivery"
 local endpoint = require "moonpit.docker.endpoint"
 local errors = require "moonpit.errors"
 local exec = require "moonpit.docker.exec"
-local host = require "moonpit.base.host"
-local http = require "moonpit.net.http"
 local images = require "moonpit.docker.images"
 local launch = require "moonpit.docker.launch"
 local loop = require "moonpit.loop"
+local mounts = require "moonpit.docker.mounts"
 local paths = require "moonpit.base.paths"
 local tables = require "moonpit.base.tables"
 
@@ -129,18 +128,9 @@ end
 
 --- The host folders that a spec would mount, with links resolved. A volume can be a bind in disguise.
 ---@param spec moonpit.SpecFields
----@return { source: string, path: string }[]
+---@return moonpit.HostMount[]
 function Docker:host_mounts(spec)
-  local mounts = {}
-  for _, source in ipairs(tables.keys(spec.volumes or {})) do
-    local volume = source:sub(1, 1) ~= "/" and self.api:get("/volumes/" .. http.escape(source))
-    local path = volume and volume.Options and volume.Options.device or source
-    if path:sub(1, 1) == "/" then
-      mounts[#mounts + 1] = { source = source, path = host.real_path(path) }
-      mounts[#mounts + 1] = { source = source, path = host.real_path(paths.resolve("/", path)) } -- as Docker reads it
-    end
-  end
-  return mounts
+  return mounts.on_host(self.api, spec)
 end
 
 --- Whether a guest, of any build, is the container's PID 1.

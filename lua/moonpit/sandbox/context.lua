@@ -12,6 +12,8 @@ local paths = require "moonpit.base.paths"
 ---@field command_timeout number
 ---@field max_output_size integer|false
 ---@field env table<string, string>
+---@field secret_env table<string, true>? the names in `env` that a manifest set, which no event shows
+---@field ephemeral table<string, true>? absolute paths that snapshots leave out
 ---@field user string|integer|nil
 ---@field shell string[]
 ---@field processes table<string, moonpit.Process> the handles given out, by id

@@ -2,6 +2,7 @@
 local Container = require "moonpit.container"
 local Context = require "moonpit.sandbox.context"
 local Shell = require "moonpit.process.shell"
+local apply = require "moonpit.workspace.manifest_apply"
 local check = require "moonpit.base.check"
 local edit = require "moonpit.sandbox.edit"
 local errors = require "moonpit.errors"
@@ -320,6 +321,14 @@ end
 ---@return moonpit.TreeResult?, moonpit.Error?
 function Sandbox:upload(host_path, path, options)
   return perform(self, "upload", transfer.upload, host_path, path, options)
+end
+
+--- Puts files, archives, repositories and variables into the sandbox, as a manifest describes them.
+---@param manifest moonpit.Manifest
+---@param options moonpit.ApplyOptions?
+---@return moonpit.ApplyResult?, moonpit.Error?
+function Sandbox:apply(manifest, options)
+  return perform(self, "apply", apply, manifest, options)
 end
 
 --- Copies a file or folder of the sandbox so that it becomes `host_path`.

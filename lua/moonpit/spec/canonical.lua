@@ -1,6 +1,7 @@
 -- The canonical text of a spec, which its fingerprint is the hash of.
 local core = require "moonpit.core"
 local json = require "moonpit.base.json"
+local mounts = require "moonpit.spec.mounts"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
 
@@ -15,6 +16,7 @@ local ALWAYS_WRITTEN = { labels = true, volumes = true, cap_add = true, cap_drop
 local function identity(spec)
   local fields = tables.copy(spec) --[[@as table]]
   fields.name, fields.pull = nil, nil
+  fields.mounts = fields.mounts and mounts.canonical(fields.mounts)
   for _, name in ipairs(LIMITS) do
     fields[name] = fields[name] or json.null
   end

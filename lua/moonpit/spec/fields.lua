@@ -1,5 +1,6 @@
 -- What each field of a spec may hold.
 local check = require "moonpit.base.check"
+local mounts = require "moonpit.spec.mounts"
 local size = require "moonpit.spec.size"
 
 ---@class moonpit.SpecFields
@@ -20,6 +21,8 @@ local size = require "moonpit.spec.size"
 ---@field user string|integer|nil
 ---@field read_only boolean?
 ---@field tmpfs table<string, string|true>|string[]|nil
+---@field mounts moonpit.Mount[]?
+---@field mount_inside "nfs"|"fuse"|false|nil
 ---@field runtime string?
 ---@field seccomp string?
 ---@field devices string[]?
@@ -136,6 +139,8 @@ return {
   user = check.user,
   read_only = check.boolean,
   tmpfs = map('a list of paths, or a table such as { ["/tmp"] = "size=64m" }', is_tmpfs),
+  mounts = mounts.RULE,
+  mount_inside = check.or_false(check.one_of("nfs", "fuse")),
   runtime = matching('the name of a runtime, such as "runsc"', "^[!-~]+$"),
   seccomp = check.rule('"builtin", "unconfined" or the path of a profile', check.word.accepts),
   devices = check.list_of(matching('a device such as "/dev/fuse" or "/dev/a:/dev/b:rw"', "^/[!-~]+$")),

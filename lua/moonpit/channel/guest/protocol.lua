@@ -41,6 +41,8 @@ return {
     TYPE = 17,
     CONTROL = 18,
     PROCESSES = 19,
+    OWNER = 22,
+    IDENTITY = 23,
   },
   status = { NOT_A_FILE = 1000, CONFLICT = 1001, SUPERSEDED = 1002, BAD_PATTERN = 1003, BAD_REQUEST = 1004 },
 

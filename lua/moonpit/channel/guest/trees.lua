@@ -81,6 +81,17 @@ function trees:source(path, excluded)
   end
 end
 
+---@class moonpit.Identity: moonpit.Owner
+---@field capabilities integer the effective ones, as bits
+
+--- Who the guest runs as.
+---@return moonpit.Identity
+function trees:identity()
+  local stream <close> = self.connection:request(OPERATION.IDENTITY, "")
+  local uid, gid, capabilities = stream:fields("<I4I4I4", "/", loop.deadline(self.patience))
+  return { uid = uid, gid = gid, capabilities = capabilities }
+end
+
 ---@class moonpit.GuestSink: moonpit.Sink
 ---@field channel moonpit.GuestChannel
 ---@field root string
@@ -103,6 +114,14 @@ end
 function Sink:set_attributes(entry, mode)
   local arguments = ("<zI4i8I4"):pack(paths.join(self.root, entry.path), mode, entry.seconds, entry.nanoseconds)
   self.pipeline:add(self.channel.connection:request(OPERATION.ATTRIBUTES, arguments), function() end)
+end
+
+--- Gives an entry that has been added to its `owner`.
+---@param entry moonpit.Entry
+function Sink:set_owner(entry)
+  local path = paths.join(self.root, entry.path)
+  local arguments = ("<zI4I4"):pack(path, entry.owner.uid, entry.owner.gid)
+  self:expect(self.channel.connection:request(OPERATION.OWNER, arguments), path)
 end
 
 function Sink:add(entry, read)

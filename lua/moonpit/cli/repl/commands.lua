@@ -3,6 +3,7 @@ local attach = require "moonpit.cli.attach"
 local console = require "moonpit.cli.console"
 local copy = require "moonpit.cli.copy"
 local file_error = require "moonpit.base.file_error"
+local manifest = require "moonpit.cli.manifest"
 local moonpit = require "moonpit"
 local paths = require "moonpit.base.paths"
 local pretty = require "moonpit.cli.repl.pretty"
@@ -87,6 +88,10 @@ end)
 define("get PATH [HOST]", "Copy a file or folder out", function(session, path, host_path)
   local content_only = ("/" .. path):find("/%.$") and "/." or ""
   copy.report(copy.get(session.box, session:resolve(path) .. content_only, host_path or "."))
+end)
+
+define("apply HOST", "Apply the manifest that a Lua file returns", function(session, host_path)
+  copy.report(manifest.apply(session.box, host_path))
 end)
 
 define("shell", "Open a terminal in the sandbox", function(session)

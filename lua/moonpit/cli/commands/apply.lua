@@ -1,0 +1,46 @@
+-- moonpit apply
+local console = require "moonpit.cli.console"
+local copy = require "moonpit.cli.copy"
+local json = require "moonpit.base.json"
+local manifest = require "moonpit.cli.manifest"
+local moonpit = require "moonpit"
+local setup = require "moonpit.cli.setup"
+local signals = require "moonpit.cli.signals"
+
+local must = console.must
+
+local apply = {
+  summary = "Fill a named sandbox from a manifest.",
+  operands = "NAME FILE",
+  examples = "   moonpit apply web workspace.lua",
+}
+
+---@param parser table
+function apply.define(parser)
+  parser:argument("sandbox", "The sandbox's name")
+  parser:argument("file", "A Lua file that returns a manifest")
+  parser:option("-u --user", "Write as this user"):argname("USER")
+end
+
+---@param options table
+local function fill(options)
+  local client <close> = setup.connect(options)
+  local box <close> = must(moonpit.sandbox(setup.running(must(moonpit.provisioner(client):find(options.sandbox)))))
+  local result = manifest.apply(box, options.file, options.user)
+  if result.env[1] or result.ephemeral[1] then
+    console.note("the manifest's env and ephemeral marks end with this command; to keep them, use :apply or a script")
+  end
+  if not options.json then return copy.report(result) end
+  for _, name in ipairs { "skipped", "env", "ephemeral" } do
+    json.list(result[name])
+  end
+  console.json(result)
+end
+
+---@param options table
+---@return integer?
+function apply.run(options)
+  return signals.run(fill, options)
+end
+
+return apply
