@@ -86,7 +86,7 @@ static int owner_start(struct job *job, struct reader *arguments) {
 
 /* musl has no header for capget. */
 static int identity_start(struct job *job, struct reader *arguments) {
-  (void)arguments;
+  if (arguments->at != arguments->end) return STATUS_BAD_REQUEST;
   enum { CAPABILITY_VERSION_3 = 0x20080522 };
   uint32_t version_and_pid[2] = {CAPABILITY_VERSION_3, 0}, sets[6] = {0};
   if (syscall(SYS_capget, version_and_pid, sets) < 0) return errno;

@@ -33,7 +33,7 @@ describe("mounts", function()
       { type = "volume", target = "/workspace" },
       disguised(folder.path .. "/v"),
     }
-    local volumes = {}
+    local volumes
     do
       local box <close> = must(moonpit.managed(client, spec(mounts, { user = "1000:1000" })))
       local other <close> = must(moonpit.managed(client, spec(mounts, { user = "1000:1000", read_only = true })))

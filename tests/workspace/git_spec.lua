@@ -7,7 +7,8 @@ local workspaces = require "tests.support.workspaces"
 local fails, must = support.fails, support.must
 
 local REPOSITORY = [[git init -q -b main repo; cd repo; mkdir sub; echo 1 >sub/v; ln -s sub/v link; echo : >run
-  chmod +x run; echo 'run export-ignore' >.gitattributes; git add .; git commit -qm 1; git tag -am t v1; git rev-parse HEAD
+  chmod +x run; echo 'run export-ignore' >.gitattributes; git add .; git commit -qm 1; git tag -am t v1
+  git rev-parse HEAD
   echo 2 >sub/v; git commit -qam 2; git checkout -qb topic/x; echo 3 >sub/v; git commit -qam 3; git checkout -q main]]
 
 describe("a repository in a manifest", function()

@@ -102,7 +102,9 @@ function Supplies:source_of(item)
   if item.link then return single({ type = "symlink", mode = LINK_MODE, target = item.link }, ""), true end
   if item.host then
     local path, excluded = self:on_host(item.host), {}
-    for _, pattern in ipairs(type(item.exclude) == "table" and item.exclude or { item.exclude }) do
+    local patterns = item.exclude or {}
+    if type(patterns) == "string" then patterns = { patterns } end
+    for _, pattern in ipairs(patterns) do
       tables.append(excluded, glob.compile((pattern:gsub("(.)/+$", "%1"))))
     end
     return host_source(path, excluded), host.type_of(path) == "file"

@@ -49,8 +49,8 @@ end
 ---@param owner moonpit.Owner
 ---@param path string
 function Owners:require_privilege(owner, path)
-  self.identity = self.identity or self.channel:identity()
-  local own, missing = self.identity, {}
+  local own, missing = self.identity or self.channel:identity(), {}
+  self.identity = own
   if owner.uid == own.uid and owner.gid == own.gid then return end
   for _, capability in ipairs(CAPABILITIES) do
     if own.capabilities >> capability[2] & 1 == 0 then missing[#missing + 1] = capability[1] end
