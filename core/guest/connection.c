@@ -1,5 +1,6 @@
 #include "connection.h"
 
+#include "confine.h"
 #include "loop.h"
 #include "operations.h"
 
@@ -20,7 +21,7 @@ struct connection {
   struct connection *next;
   int in, out, link;
   bool lifeline, broken;
-  struct buffer input, output, parts;
+  struct buffer input, output, parts, grants;
   size_t frame_offset; /* of the frame being built, from the start of `output` */
   int64_t credit;
   struct job *jobs;
@@ -250,6 +251,7 @@ static void close_connection(struct connection *connection) {
   buffer_free(&connection->input);
   buffer_free(&connection->output);
   buffer_free(&connection->parts);
+  buffer_free(&connection->grants);
   lifeline_cut |= connection->lifeline;
   free(connection);
 }
@@ -278,8 +280,10 @@ void connection_open(int in, int out, int link, bool lifeline) {
 void connections_serve(void) {
   for (struct connection **link = &connections; *link;) {
     struct connection *connection = *link;
+    confine_to(&connection->grants);
     if (loop_ready(connection->in)) receive_frames(connection);
     if (!connection->broken) advance_jobs(connection);
+    confine_to(NULL);
     if (!connection->broken) flush(connection);
     if (connection->broken) {
       *link = connection->next;

@@ -9,13 +9,15 @@
 #include <string.h>
 
 int finder_open(struct finder *finder, const char *root) {
+  int status = walker_open(&finder->walker, root, true);
+  if (status) return status;
   finder->root = realpath(root, NULL);
-  return finder->root ? walker_open(&finder->walker, root, true) : errno;
+  return finder->root ? 0 : errno;
 }
 
-static bool links_to_file_under_root(const struct finder *finder) {
-  char link[PATH_MAX], target[PATH_MAX];
-  if (snprintf(link, sizeof link, "%s/%s", finder->root, finder->walker.path) >= PATH_MAX) return false;
+static bool links_to_file_under_root(struct finder *finder) {
+  char *link = finder->link, target[PATH_MAX];
+  if (snprintf(link, PATH_MAX, "%s/%s", finder->root, finder->walker.path) >= PATH_MAX) return false;
   struct stat info;
   if (!realpath(link, target) || stat(target, &info) < 0 || !S_ISREG(info.st_mode)) return false;
   size_t size = strlen(finder->root);

@@ -9,6 +9,7 @@ struct finder {
   struct walker walker;     /* at the file that was found */
   struct patterns patterns; /* with none, every file matches */
   char *root;               /* with links resolved */
+  char link[PATH_MAX];      /* the whole path of the file that was found, if it is a link */
   bool incomplete;          /* something could not be read */
 };
 

@@ -1,4 +1,5 @@
 /* STAT, MKDIR, SYMLINK, ATTRIBUTES and RENAME: each is done by the time it has started. */
+#include "confine.h"
 #include "operations.h"
 #include "paths.h"
 
@@ -8,19 +9,21 @@
 #include <stdio.h>
 #include <unistd.h>
 
+struct step {
+  struct job job;
+  struct spot spot, new_spot;
+};
+
 static int succeed(struct job *job) {
   job_result(job);
   return job_finish(job);
 }
 
-static int stat_start(struct job *job, struct reader *arguments) {
-  const char *path = get_text(arguments);
-  bool follow = get_number(arguments, 1);
-  if (arguments->bad) return STATUS_BAD_REQUEST;
+static int describe(struct job *job, int folder, const char *name, int flags) {
   struct stat info;
-  if (fstatat(AT_FDCWD, path, &info, follow ? 0 : AT_SYMLINK_NOFOLLOW) < 0) return errno;
+  if (fstatat(folder, name, &info, flags) < 0) return errno;
   char link[PATH_MAX];
-  ssize_t link_size = S_ISLNK(info.st_mode) ? readlink(path, link, sizeof link) : 0;
+  ssize_t link_size = S_ISLNK(info.st_mode) ? readlinkat(folder, name, link, sizeof link) : 0;
   if (link_size < 0) return errno;
   struct buffer *result = job_result(job);
   put_stat(result, &info);
@@ -28,52 +31,96 @@ static int stat_start(struct job *job, struct reader *arguments) {
   return job_finish(job);
 }
 
+static int stat_start(struct job *job, struct reader *arguments) {
+  struct spot *spot = &((struct step *)job)->spot;
+  const char *path = get_text(arguments);
+  bool follow = get_number(arguments, 1);
+  int status = arguments->bad ? STATUS_BAD_REQUEST : spot_open(spot, path, follow ? SPOT_FOLLOW : 0);
+  return status ? status : describe(job, spot->folder, spot->name, follow ? spot->at_flags : AT_SYMLINK_NOFOLLOW);
+}
+
+static int stat_anywhere_start(struct job *job, struct reader *arguments) {
+  const char *path = get_text(arguments);
+  bool follow = get_number(arguments, 1);
+  return arguments->bad ? STATUS_BAD_REQUEST : describe(job, AT_FDCWD, path, follow ? 0 : AT_SYMLINK_NOFOLLOW);
+}
+
+static int make_folder(const struct spot *spot, mode_t mode) {
+  return mkdirat(spot->folder, spot->name, mode) < 0 ? errno : 0;
+}
+
 static int mkdir_start(struct job *job, struct reader *arguments) {
+  struct spot *spot = &((struct step *)job)->spot;
   const char *path = get_text(arguments);
   mode_t mode = (mode_t)get_number(arguments, 4);
-  if (arguments->bad) return STATUS_BAD_REQUEST;
-  int status = mkdir(path, mode) < 0 ? errno : 0;
-  if (status == ENOENT && !(status = make_parents(path))) status = mkdir(path, mode) < 0 ? errno : 0;
+  int status = arguments->bad ? STATUS_BAD_REQUEST : spot_open(spot, path, SPOT_FOLLOW | SPOT_CHANGE | SPOT_PARENTS);
+  if (status) return status;
+  status = make_folder(spot, mode);
+  if (status == ENOENT && !(status = make_parents(spot->name))) status = make_folder(spot, mode);
   struct stat info;
-  if (status && (status != EEXIST || stat(path, &info) < 0 || !S_ISDIR(info.st_mode))) return status;
+  bool there = status == EEXIST && fstatat(spot->folder, spot->name, &info, spot->at_flags) == 0;
+  if (status && !(there && S_ISDIR(info.st_mode))) return status;
   put_number(job_result(job), status == 0, 1);
   return job_finish(job);
 }
 
 static int symlink_start(struct job *job, struct reader *arguments) {
+  struct spot *spot = &((struct step *)job)->spot;
   const char *path = get_text(arguments);
   const char *target = get_text(arguments);
   struct timespec time = get_time(arguments);
-  if (arguments->bad) return STATUS_BAD_REQUEST;
-  if (symlink(target, path) < 0 && (errno != EEXIST || unlink(path) < 0 || symlink(target, path) < 0)) return errno;
-  (void)utimensat(AT_FDCWD, path, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW);
+  int status = arguments->bad ? STATUS_BAD_REQUEST : spot_open(spot, path, SPOT_REPLACE);
+  if (status) return status;
+  if (symlinkat(target, spot->folder, spot->name) < 0 &&
+      (errno != EEXIST || unlinkat(spot->folder, spot->name, 0) < 0 || symlinkat(target, spot->folder, spot->name) < 0))
+    return errno;
+  (void)utimensat(spot->folder, spot->name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW);
   return succeed(job);
 }
 
 static int attributes_start(struct job *job, struct reader *arguments) {
+  struct spot *spot = &((struct step *)job)->spot;
   const char *path = get_text(arguments);
   mode_t mode = (mode_t)get_number(arguments, 4);
   struct timespec time = get_time(arguments);
-  if (arguments->bad) return STATUS_BAD_REQUEST;
-  if (chmod(path, mode) < 0 || utimensat(AT_FDCWD, path, (struct timespec[]){time, time}, 0) < 0) return errno;
+  int status = arguments->bad ? STATUS_BAD_REQUEST : spot_open(spot, path, SPOT_FOLLOW | SPOT_CHANGE);
+  if (status) return status;
+  if (fchmodat(spot->folder, spot->name, mode, spot->at_flags) < 0) return errno;
+  if (utimensat(spot->folder, spot->name, (struct timespec[]){time, time}, spot->at_flags) < 0) return errno;
   return succeed(job);
 }
 
+static int move(const struct spot *from, const struct spot *to) {
+  return renameat(from->folder, from->name, to->folder, to->name) < 0 ? errno : 0;
+}
+
 static int rename_start(struct job *job, struct reader *arguments) {
-  const char *from = get_text(arguments);
-  const char *to = get_text(arguments);
+  struct spot *from = &((struct step *)job)->spot, *to = &((struct step *)job)->new_spot;
+  const char *path = get_text(arguments);
+  const char *new_path = get_text(arguments);
   bool overwrite = get_number(arguments, 1);
-  if (arguments->bad) return STATUS_BAD_REQUEST;
+  int status = arguments->bad ? STATUS_BAD_REQUEST : spot_open(from, path, SPOT_REPLACE);
+  if (status) return status;
   struct stat info;
-  if (lstat(from, &info) < 0) return errno;
-  if (!overwrite && lstat(to, &info) == 0) return EEXIST;
-  int status = rename(from, to) < 0 ? errno : 0;
-  if (status == ENOENT && !(status = make_parents(to))) status = rename(from, to) < 0 ? errno : 0;
+  if (fstatat(from->folder, from->name, &info, AT_SYMLINK_NOFOLLOW) < 0) return errno;
+  status = spot_open(to, new_path, SPOT_REPLACE | SPOT_PARENTS);
+  if (status == STATUS_NOT_GRANTED) return STATUS_NEW_PATH_NOT_GRANTED;
+  if (status) return status == STATUS_READ_ONLY ? STATUS_NEW_PATH_READ_ONLY : status;
+  if (!overwrite && fstatat(to->folder, to->name, &info, AT_SYMLINK_NOFOLLOW) == 0) return EEXIST;
+  status = move(from, to);
+  if (status == ENOENT && !(status = make_parents(to->name))) status = move(from, to);
   return status ? status : succeed(job);
 }
 
-const struct operation stat_operation = {.size = sizeof(struct job), .start = stat_start};
-const struct operation mkdir_operation = {.size = sizeof(struct job), .start = mkdir_start};
-const struct operation symlink_operation = {.size = sizeof(struct job), .start = symlink_start};
-const struct operation attributes_operation = {.size = sizeof(struct job), .start = attributes_start};
-const struct operation rename_operation = {.size = sizeof(struct job), .start = rename_start};
+static void release(struct job *job) {
+  spot_close(&((struct step *)job)->spot);
+  spot_close(&((struct step *)job)->new_spot);
+}
+
+const struct operation stat_operation = {.size = sizeof(struct step), .start = stat_start, .release = release};
+const struct operation stat_anywhere_operation = {.size = sizeof(struct job), .start = stat_anywhere_start};
+const struct operation mkdir_operation = {.size = sizeof(struct step), .start = mkdir_start, .release = release};
+const struct operation symlink_operation = {.size = sizeof(struct step), .start = symlink_start, .release = release};
+const struct operation attributes_operation = {
+    .size = sizeof(struct step), .start = attributes_start, .release = release};
+const struct operation rename_operation = {.size = sizeof(struct step), .start = rename_start, .release = release};

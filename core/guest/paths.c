@@ -1,5 +1,6 @@
 #include "paths.h"
 
+#include "confine.h"
 #include "loop.h"
 #include "protocol.h"
 
@@ -9,17 +10,28 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_LINKS = 40 };
-
 int require_regular(const struct stat *info) {
   if (S_ISREG(info->st_mode)) return 0;
   return S_ISDIR(info->st_mode) ? EISDIR : STATUS_NOT_A_FILE;
 }
 
+int open_granted(int folder, const char *path, int flags, int *fd) {
+  if (folder != AT_FDCWD) {
+    *fd = openat(folder, path, flags | (is_confined() ? O_NOFOLLOW : 0));
+    return *fd < 0 ? errno : 0;
+  }
+  struct spot spot;
+  int status = spot_open(&spot, path, SPOT_FOLLOW | ((flags & O_ACCMODE) == O_RDONLY ? 0 : SPOT_CHANGE));
+  *fd = status ? -1 : openat(spot.folder, spot.name, flags | spot.open_flags);
+  if (!status && *fd < 0) status = errno;
+  spot_close(&spot);
+  return status;
+}
+
 int open_regular(int folder, const char *path, int *fd, struct stat *info) {
-  *fd = openat(folder, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-  if (*fd < 0) return errno == ENXIO ? STATUS_NOT_A_FILE : errno;
-  int status = fstat(*fd, info) < 0 ? errno : require_regular(info);
+  int status = open_granted(folder, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, fd);
+  if (status) return status == ENXIO ? STATUS_NOT_A_FILE : status;
+  status = fstat(*fd, info) < 0 ? errno : require_regular(info);
   if (status) close_fd(fd);
   return status;
 }

@@ -8,7 +8,11 @@
 
 #define HASH_START UINT64_C(0xcbf29ce484222325)
 
+enum { MAX_LINKS = 40 };
+
 int require_regular(const struct stat *info);
+/* Like openat, within the confinement: `path` is absolute, or one name in a folder that was opened so. */
+int open_granted(int folder, const char *path, int flags, int *fd);
 /* Opens a regular file for reading. Anything else is refused, and a FIFO does not block. */
 int open_regular(int folder, const char *path, int *fd, struct stat *info);
 int make_parents(const char *path);

@@ -1,4 +1,5 @@
 /* WALK: a folder's entries, or a whole tree's with their contents. REMOVE: a whole tree, deleted. */
+#include "confine.h"
 #include "loop.h"
 #include "operations.h"
 #include "paths.h"
@@ -96,7 +97,7 @@ const struct operation walk_operation = {
 struct removal {
   struct job job;
   struct walker walker;
-  const char *root;
+  struct spot root;
   uint64_t removed;
 };
 
@@ -107,12 +108,15 @@ static int finish_removal(struct removal *removal) {
 
 static int remove_start(struct job *job, struct reader *arguments) {
   struct removal *removal = (struct removal *)job;
-  removal->root = get_text(arguments);
+  const char *path = get_text(arguments);
   if (arguments->bad) return STATUS_BAD_REQUEST;
+  struct spot *root = &removal->root;
+  int status = spot_open(root, path, SPOT_REPLACE);
+  if (status) return status;
   struct stat info;
-  if (lstat(removal->root, &info) < 0) return errno;
-  if (!S_ISDIR(info.st_mode)) return unlink(removal->root) < 0 ? errno : finish_removal(removal);
-  return rmdir(removal->root) == 0 ? finish_removal(removal) : walker_open(&removal->walker, removal->root, false);
+  if (fstatat(root->folder, root->name, &info, AT_SYMLINK_NOFOLLOW) < 0) return errno;
+  if (unlinkat(root->folder, root->name, S_ISDIR(info.st_mode) ? AT_REMOVEDIR : 0) == 0) return finish_removal(removal);
+  return S_ISDIR(info.st_mode) ? walker_open_in(&removal->walker, root->folder, root->name) : errno;
 }
 
 static int remove_entry(struct removal *removal, enum walk_step step) {
@@ -130,14 +134,18 @@ static int remove_advance(struct job *job) {
   struct removal *removal = (struct removal *)job;
   while (job_may_continue(job)) {
     enum walk_step step = walker_next(&removal->walker);
-    if (step == WALK_DONE) return rmdir(removal->root) < 0 ? errno : finish_removal(removal);
+    if (step == WALK_DONE) return unlinkat(removal->root.folder, removal->root.name, AT_REMOVEDIR) < 0 ? errno : finish_removal(removal);
     int status = remove_entry(removal, step);
     if (status) return status;
   }
   return 0;
 }
 
-static void remove_release(struct job *job) { walker_close(&((struct removal *)job)->walker); }
+static void remove_release(struct job *job) {
+  struct removal *removal = (struct removal *)job;
+  walker_close(&removal->walker);
+  spot_close(&removal->root);
+}
 
 const struct operation remove_operation = {
     .size = sizeof(struct removal), .start = remove_start, .advance = remove_advance, .release = remove_release};

@@ -1,5 +1,7 @@
 #include "walker.h"
 
+#include "paths.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -76,7 +78,12 @@ static int push(struct walker *walker, int fd, size_t prefix_size) {
 
 int walker_open(struct walker *walker, const char *root, bool path_order) {
   walker->by_path = path_order;
-  return push(walker, open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC), 0);
+  int fd, status = open_granted(AT_FDCWD, root, O_RDONLY | O_DIRECTORY | O_CLOEXEC, &fd);
+  return status ? status : push(walker, fd, 0);
+}
+
+int walker_open_in(struct walker *walker, int folder, const char *name) {
+  return push(walker, openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC), 0);
 }
 
 int walker_enter(struct walker *walker) {

@@ -23,8 +23,9 @@ struct walker {
 
 enum walk_step { WALK_ENTRY, WALK_LEFT_FOLDER, WALK_DONE };
 
-/* These two return 0 or a status. */
+/* These three return 0 or a status. */
 int walker_open(struct walker *walker, const char *root, bool by_path);
+int walker_open_in(struct walker *walker, int folder, const char *name);
 int walker_enter(struct walker *walker);
 /* After WALK_LEFT_FOLDER the current entry is that folder again. */
 enum walk_step walker_next(struct walker *walker);

@@ -1,4 +1,5 @@
 /* WRITE: replaces a file's content and nothing else about it, by rename where that is possible. */
+#include "confine.h"
 #include "drain.h"
 #include "loop.h"
 #include "operations.h"
@@ -22,7 +23,8 @@ struct write {
   uint64_t flags, size, written, expected_hash, hash;
   mode_t mode;
   struct timespec time;
-  char target[PATH_MAX], stage[PATH_MAX];
+  struct spot spot;
+  char target[PATH_MAX], stage[PATH_MAX]; /* from the spot's folder */
 };
 
 /* What the latest edits produced, to tell another edit, which is worth a retry, from a command's change. */
@@ -33,7 +35,7 @@ static int check_unchanged(const struct write *file) {
   if (!(file->flags & WRITE_IF_UNCHANGED)) return 0;
   int fd;
   struct stat info;
-  if (open_regular(AT_FDCWD, file->target, &fd, &info)) return STATUS_CONFLICT;
+  if (open_regular(file->spot.folder, file->target, &fd, &info)) return STATUS_CONFLICT;
   uint64_t hash = HASH_START;
   const char *bytes;
   for (ssize_t size, left = info.st_size; left > 0 && (size = drain_read(fd, SIZE_MAX, &bytes)) > 0; left -= size)
@@ -46,7 +48,7 @@ static int check_unchanged(const struct write *file) {
 }
 
 static int create(struct write *file, const char *path) {
-  file->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, file->mode);
+  file->fd = openat(file->spot.folder, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, file->mode);
   return file->fd < 0 ? errno : 0;
 }
 
@@ -72,7 +74,7 @@ static int open_new(struct write *file) {
 static int open_in_place(struct write *file) {
   int status = check_unchanged(file);
   if (status) return status;
-  file->fd = open(file->target, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+  file->fd = openat(file->spot.folder, file->target, O_WRONLY | O_NONBLOCK | O_CLOEXEC | file->spot.open_flags);
   if (file->fd < 0) return errno;
   file->method = IN_PLACE;
   bool full = file->size && fallocate(file->fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)file->size) < 0 &&
@@ -80,10 +82,17 @@ static int open_in_place(struct write *file) {
   return full ? errno : 0;
 }
 
+static ssize_t list_attributes(const struct write *file, char *names, size_t room) {
+  if (!is_confined()) return listxattr(file->target, names, room);
+  char path[PATH_MAX + 32]; /* there is no listxattrat */
+  (void)snprintf(path, sizeof path, "/proc/self/fd/%d/%s", file->spot.folder, file->target);
+  return llistxattr(path, names, room);
+}
+
 /* A security label is given afresh to a new file; an access list or a user's attribute would be lost. */
-static bool has_attributes(const char *path) {
+static bool has_attributes(const struct write *file) {
   char names[1024];
-  ssize_t size = listxattr(path, names, sizeof names);
+  ssize_t size = list_attributes(file, names, sizeof names);
   for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1)
     if (strncmp(names + at, "security.", 9) != 0) return true;
   return size < 0 && errno == ERANGE;
@@ -91,8 +100,8 @@ static bool has_attributes(const char *path) {
 
 static void discard(struct write *file) {
   close_fd(&file->fd);
-  if (file->method == STAGED) unlink(file->stage);
-  if (file->method == NEW_FILE) unlink(file->target);
+  if (file->method == STAGED) unlinkat(file->spot.folder, file->stage, 0);
+  if (file->method == NEW_FILE) unlinkat(file->spot.folder, file->target, 0);
   file->method = NOT_OPEN;
 }
 
@@ -115,12 +124,21 @@ static int open_existing(struct write *file, const struct stat *old) {
   int status = require_regular(old);
   if (status) return status;
   if (file->flags & WRITE_EXCLUSIVE) return EEXIST;
-  if (!(file->flags & WRITE_FORCE) && access(file->target, W_OK) < 0) return errno;
+  if (!(file->flags & WRITE_FORCE) && faccessat(file->spot.folder, file->target, W_OK, 0) < 0) return errno;
   if (!(file->flags & WRITE_MODE)) file->mode = old->st_mode & 07777;
   bool ours = old->st_uid == geteuid();
-  if (ours && old->st_nlink == 1 && !has_attributes(file->target) && stage_like(file, old)) return 0;
+  if (ours && old->st_nlink == 1 && !has_attributes(file) && stage_like(file, old)) return 0;
   discard(file);
   return (file->flags & WRITE_IF_UNCHANGED) && hold_in_memory(file) ? 0 : open_in_place(file);
+}
+
+/* `old->st_mode` is 0 when nothing is there. A confined spot has had its links followed already. */
+static int find_target(struct write *file, struct stat *old) {
+  if (!is_confined()) return follow_links(file->spot.name, file->target, old);
+  (void)snprintf(file->target, PATH_MAX, "%s", file->spot.name);
+  if (fstatat(file->spot.folder, file->target, old, AT_SYMLINK_NOFOLLOW) == 0) return 0;
+  old->st_mode = 0;
+  return errno == ENOENT ? 0 : errno;
 }
 
 static int write_start(struct job *job, struct reader *arguments) {
@@ -134,15 +152,18 @@ static int write_start(struct job *job, struct reader *arguments) {
   file->time = get_time(arguments);
   file->expected_hash = get_number(arguments, 8);
   if (arguments->bad) return STATUS_BAD_REQUEST;
+  bool editing = file->flags & WRITE_IF_UNCHANGED;
+  int status = spot_open(&file->spot, path, SPOT_FOLLOW | SPOT_CHANGE | (editing ? 0 : SPOT_PARENTS));
+  if (status) return editing && status == ENOENT ? STATUS_CONFLICT : status;
 
   /* In a tree most files are new, and creating one is the cheapest way to learn that. */
-  if ((file->flags & WRITE_DIRECT) && snprintf(file->target, PATH_MAX, "%s", path) < PATH_MAX && !open_new(file))
+  if ((file->flags & WRITE_DIRECT) && snprintf(file->target, PATH_MAX, "%s", file->spot.name) < PATH_MAX && !open_new(file))
     return 0;
   struct stat old;
-  int status = follow_links(path, file->target, &old);
+  status = find_target(file, &old);
   if (status) return status;
   if (old.st_mode) return open_existing(file, &old);
-  if (file->flags & WRITE_IF_UNCHANGED) return STATUS_CONFLICT;
+  if (editing) return STATUS_CONFLICT;
   status = open_new(file);
   if (status == ENOENT && !(status = make_parents(file->target))) status = open_new(file);
   return status;
@@ -184,11 +205,12 @@ static int copy_in_place(struct write *file, int content) {
 static int commit_stage(struct write *file) {
   int status = check_unchanged(file);
   if (status) return status;
+  int folder = file->spot.folder;
   struct stat taken;
-  if ((file->flags & WRITE_EXCLUSIVE) && lstat(file->target, &taken) == 0) return EEXIST;
-  if (rename(file->stage, file->target) == 0) return 0;
+  if ((file->flags & WRITE_EXCLUSIVE) && fstatat(folder, file->target, &taken, AT_SYMLINK_NOFOLLOW) == 0) return EEXIST;
+  if (renameat(folder, file->stage, folder, file->target) == 0) return 0;
   /* A file that is a mount point cannot be renamed over, and only trying tells. */
-  return errno == EBUSY ? copy_in_place(file, open(file->stage, O_RDONLY | O_CLOEXEC)) : errno;
+  return errno == EBUSY ? copy_in_place(file, openat(folder, file->stage, O_RDONLY | O_NOFOLLOW | O_CLOEXEC)) : errno;
 }
 
 static int write_end(struct job *job) {
@@ -202,7 +224,11 @@ static int write_end(struct job *job) {
   return job_finish(job);
 }
 
-static void write_release(struct job *job) { discard((struct write *)job); }
+static void write_release(struct job *job) {
+  struct write *file = (struct write *)job;
+  discard(file);
+  spot_close(&file->spot);
+}
 
 const struct operation write_operation = {.size = sizeof(struct write),
                                           .start = write_start,

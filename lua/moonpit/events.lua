@@ -124,6 +124,9 @@ local FACTS = {
   edit = function(context, path, _, _, options)
     return file_call(context, path, options)
   end,
+  apply_patch = function(context, _, options)
+    return file_call(context, nil, options)
+  end,
   rename = function(context, path, new_path, options)
     return file_call(context, path, options, { new_path = resolve(context, new_path) })
   end,

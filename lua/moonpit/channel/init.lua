@@ -35,6 +35,7 @@ local tables = require "moonpit.base.tables"
 
 ---@class moonpit.Channels
 ---@field kind "guest"|"plain"|nil nil until one is open, unless it was chosen
+---@field confinement moonpit.Confinement? imposed on each channel before its first use
 ---@field private container moonpit.Container
 ---@field private patience number
 ---@field private lifeline moonpit.Link? not yet in use
@@ -107,6 +108,17 @@ function Channels:connect(user)
   return Plain.new(container, user, self.cause)
 end
 
+--- A channel that could not be confined is never used.
+---@private
+---@param channel moonpit.Channel
+function Channels:confine(channel)
+  local guard <close> = tables.guard(function()
+    channel:close()
+  end)
+  self.confinement:impose(channel)
+  guard.action = nil
+end
+
 --- The channel that acts as `user`, or as the container's own.
 ---@param user string|integer|nil
 ---@return moonpit.Channel
@@ -127,6 +139,7 @@ function Channels:get(user)
     self.opening[key] = nil
   end)
   local channel = not self.closed and self:connect(key ~= "" and key or nil)
+  if channel and self.confinement then self:confine(channel) end
   if not channel or self.closed then
     if channel then channel:close() end
     error(errors.CancelledError("the sandbox was closed during this call; open another"))

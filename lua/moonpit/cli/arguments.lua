@@ -6,7 +6,7 @@ local text = require "moonpit.base.text"
 
 local arguments = {}
 
-local COMMANDS = { "repl", "run", "exec", "shell", "up", "ls", "cp", "rm", "doctor", "completion" }
+local COMMANDS = { "repl", "run", "exec", "shell", "up", "ls", "cp", "patch", "rm", "doctor", "completion" }
 
 local EXAMPLES = [[
 Examples:

@@ -38,7 +38,7 @@ local WITHOUT_END = 1e9 -- seconds: the command hook always gets a number
 ---@param channel moonpit.Channel
 ---@param path string
 local function require_folder(context, channel, path)
-  local entry, err = errors.attempt(channel.stat, channel, path, true)
+  local entry, err = errors.attempt(channel.stat, channel, path, true, true)
   if err and err.code == "file_not_found" and path == context.working_dir then return channel:restore_folder(path) end
   if not entry then error(err) end
   if entry.type ~= "directory" then error(file_error.new("not_a_directory", path)) end

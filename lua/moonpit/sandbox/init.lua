@@ -1,7 +1,9 @@
 -- A sandbox: commands and files inside a running container. It has no say in that container's life.
+local Confinement = require "moonpit.workspace.confine"
 local Container = require "moonpit.container"
 local Context = require "moonpit.sandbox.context"
 local Shell = require "moonpit.process.shell"
+local apply_patch = require "moonpit.workspace.patch"
 local check = require "moonpit.base.check"
 local edit = require "moonpit.sandbox.edit"
 local errors = require "moonpit.errors"
@@ -24,6 +26,7 @@ local transfer = require "moonpit.sandbox.transfer"
 ---@field user string|integer|nil
 ---@field shell string[]? the argv before a command string
 ---@field channel "guest"|"plain"|nil
+---@field confine boolean|table<string, "read"|"write">|nil keeps file tools to the working directory and these
 
 ---@alias moonpit.AsUser { user: string|integer|nil }
 
@@ -54,6 +57,7 @@ sandboxes.OPTIONS = {
     return check.list_of(check.word).accepts(value) and #value > 0
   end),
   channel = check.one_of("guest", "plain"),
+  confine = Confinement.RULE,
 }
 
 local AN_OPEN_REQUEST = check.rule("the request, with a user and a channel that a sandbox takes", function(request)
@@ -117,6 +121,7 @@ function sandboxes.over(container, options, lifeline, dispose)
   end)
   local request = sandboxes.admit(container, options, dispose ~= nil)
   context.user, context.channels.kind = request.user, request.channel
+  context.channels.confinement = Confinement.new(context.working_dir, options.confine)
   self.channel = context:channel({}).kind
   if options.verify_timeout then verify_timeout(context) end
   if options.verify_python then verify_python(context) end
@@ -246,6 +251,14 @@ end
 ---@return { path: string, occurrences: integer }?, moonpit.Error?
 function Sandbox:edit(path, old, new, options)
   return perform(self, "edit", edit, path, old, new, options)
+end
+
+--- Applies a `*** Begin Patch` patch or a unified diff: all of it, or none.
+---@param patch string
+---@param options moonpit.PatchOptions?
+---@return { files: moonpit.PatchedFile[] }?, moonpit.Error?
+function Sandbox:apply_patch(patch, options)
+  return perform(self, "apply_patch", apply_patch, patch, options)
 end
 
 ---@param path string?

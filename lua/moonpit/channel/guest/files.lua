@@ -5,7 +5,7 @@ local fields = require "moonpit.channel.guest.fields"
 local loop = require "moonpit.loop"
 local protocol = require "moonpit.channel.guest.protocol"
 
-local OPERATION, WRITE = protocol.operation, protocol.write
+local OPERATION, STATUS, WRITE = protocol.operation, protocol.status, protocol.write
 
 ---@class moonpit.GuestChannel
 local files = {}
@@ -33,11 +33,27 @@ local function ask(channel, operation, path, arguments, format)
   return stream:fields(format, path, loop.deadline(channel.patience))
 end
 
+--- Holds this connection's file operations to `grants`, for good.
+---@param grants moonpit.Grant[]
+---@param resolve boolean follow the links in them first
+---@return string[] paths as the guest holds them, with "" for the root
+function files:confine(grants, resolve)
+  local records = {}
+  for index, grant in ipairs(grants) do
+    local flags = (grant.writable and protocol.grant.WRITABLE or 0) | (resolve and protocol.grant.RESOLVE or 0)
+    records[index] = ("Bz"):pack(flags, grant.path)
+  end
+  local stream <close> = self.connection:request(OPERATION.CONFINE, table.concat(records))
+  return { stream:fields(("xz"):rep(#grants), "a path in confine", loop.deadline(self.patience)) }
+end
+
 ---@param path string
 ---@param follow boolean?
+---@param anywhere boolean? for a command's folder, since commands are not confined
 ---@return moonpit.Entry
-function files:stat(path, follow)
-  local stream <close> = self.connection:request(OPERATION.STAT, ("zB"):pack(path, follow and 1 or 0))
+function files:stat(path, follow, anywhere)
+  local operation = anywhere and OPERATION.STAT_ANYWHERE or OPERATION.STAT
+  local stream <close> = self.connection:request(operation, ("zB"):pack(path, follow and 1 or 0))
   stream:fields("", path, loop.deadline(self.patience))
   return fields.entry(stream, path, assert(stream.result), 5)
 end
@@ -132,6 +148,7 @@ function files:rename(path, new_path, overwrite)
   local stream <close> = self.connection:request(OPERATION.RENAME, ("zzB"):pack(path, new_path, overwrite and 1 or 0))
   local status = stream:status(loop.deadline(self.patience))
   if status == 0 then return end
+  if status == STATUS.NEW_PATH_NOT_GRANTED or status == STATUS.NEW_PATH_READ_ONLY then path = new_path end
   local err = Stream.error_for(status, path)
   error((err.code == "already_exists" or err.code == "is_directory") and Stream.error_for(status, new_path) or err)
 end

@@ -161,11 +161,22 @@ function Stream:unpack(format, payload, at)
   return unpacked(self, pcall(string.unpack, format, payload, at))
 end
 
+local NOT_GRANTED = "is outside the working directory and its grants, or a link leads it there; "
+  .. 'grant its folder with the sandbox option confine = { ["/folder"] = "read" }, or "write"'
+local READ_ONLY = 'is in a read-only grant, or holds one; make that "write" in the sandbox option confine'
+local REFUSALS = {
+  [STATUS.NOT_GRANTED] = NOT_GRANTED,
+  [STATUS.NEW_PATH_NOT_GRANTED] = NOT_GRANTED,
+  [STATUS.READ_ONLY] = READ_ONLY,
+  [STATUS.NEW_PATH_READ_ONLY] = READ_ONLY,
+}
+
 --- The error for a status other than 0.
 ---@param status integer
 ---@param path string
 ---@return moonpit.Error
 function Stream.error_for(status, path)
+  if REFUSALS[status] then return file_error.new("permission_denied", path, REFUSALS[status]) end
   if status == STATUS.NOT_A_FILE then return file_error.new("not_a_file", path) end
   if status == STATUS.CONFLICT or status == STATUS.SUPERSEDED then
     local err = file_error.new("conflict", path)

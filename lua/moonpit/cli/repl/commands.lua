@@ -4,6 +4,7 @@ local console = require "moonpit.cli.console"
 local copy = require "moonpit.cli.copy"
 local file_error = require "moonpit.base.file_error"
 local moonpit = require "moonpit"
+local patching = require "moonpit.cli.patching"
 local paths = require "moonpit.base.paths"
 local pretty = require "moonpit.cli.repl.pretty"
 local setup = require "moonpit.cli.setup"
@@ -87,6 +88,10 @@ end)
 define("get PATH [HOST]", "Copy a file or folder out", function(session, path, host_path)
   local content_only = ("/" .. path):find("/%.$") and "/." or ""
   copy.report(copy.get(session.box, session:resolve(path) .. content_only, host_path or "."))
+end)
+
+define("patch HOST", "Apply a host file's patch, all of it or none", function(session, host_path)
+  patching.report(must(session.box:apply_patch(patching.read(host_path), { cwd = session.folder })))
 end)
 
 define("shell", "Open a terminal in the sandbox", function(session)

@@ -1,0 +1,35 @@
+-- What `moonpit patch` and `:patch` share.
+local console = require "moonpit.cli.console"
+local host = require "moonpit.base.host"
+local loop = require "moonpit.loop"
+local stdin = require "moonpit.cli.stdin"
+local text = require "moonpit.base.text"
+
+local patching = {}
+
+local MAX_SIZE = 64 << 20
+
+--- Standard input is read until it is too long, which apply_patch then says.
+---@param path string? nil for standard input
+---@return string
+function patching.read(path)
+  if path then return host.read(path, MAX_SIZE) end
+  local parts, size = {}, 0
+  while size <= MAX_SIZE do
+    local bytes = stdin.read(parts)
+    if not bytes then break end
+    if bytes == "" then loop.wait(parts, math.huge) end
+    parts[#parts + 1], size = bytes, size + #bytes
+  end
+  return table.concat(parts)
+end
+
+---@param result { files: moonpit.PatchedFile[] }
+function patching.report(result)
+  for _, file in ipairs(result.files) do
+    local source = file.from and text.printable(file.from) .. " -> " or ""
+    console.write(("%-6s %s%s\n"):format(file.action, source, text.printable(file.path)))
+  end
+end
+
+return patching

@@ -1,0 +1,67 @@
+-- apply_patch: parse, plan in memory, and only then write.
+local Plan = require "moonpit.workspace.patch.plan"
+local check = require "moonpit.base.check"
+local commit = require "moonpit.workspace.patch.commit"
+local errors = require "moonpit.errors"
+local parse = require "moonpit.workspace.patch.parse"
+local paths = require "moonpit.base.paths"
+
+---@class moonpit.PatchOptions
+---@field cwd string? the folder that the patch's paths start from
+---@field user string|integer|nil
+
+---@class moonpit.PatchedFile
+---@field path string
+---@field action "add"|"update"|"delete"|"move"|"copy"
+---@field from string? the source of a move or a copy
+
+local OPTIONS = { cwd = check.word, user = check.user }
+local MAX_SIZE, MAX_FILES = 64 << 20, 10000
+
+--- Makes a change's paths absolute, as the policy allows them.
+---@param context moonpit.Context
+---@param channel moonpit.GuestChannel
+---@param change moonpit.Change
+---@param options moonpit.PatchOptions
+local function locate(context, channel, change, options)
+  local function absolute(name, access)
+    if options.cwd and name:find("^[^/]") then name = paths.join(options.cwd, name) end
+    if access == "read" then return context:locate(name, access, "apply_patch", options) end
+    return context:locate_new_file(name, "apply_patch", options)
+  end
+  change.from = change.from and absolute(change.from, change.action == "copy" and "read" or "write")
+  change.path = absolute(change.path)
+  if not change.fallbacks or Plan.look(channel, change.path) then return end
+  for _, name in ipairs(change.fallbacks) do
+    local path = absolute(name)
+    if Plan.look(channel, path) then
+      change.path = path
+      return
+    end
+  end
+end
+
+---@param context moonpit.Context
+---@param patch string
+---@param options moonpit.PatchOptions?
+---@return { files: moonpit.PatchedFile[] }
+return function(context, patch, options)
+  check.value(patch, check.string, "a patch")
+  options = check.options(options, OPTIONS, "apply_patch option")
+  local changes = #patch <= MAX_SIZE and parse(patch)
+  if not changes or #changes > MAX_FILES then
+    errors.raise("SandboxError", "the patch is over 64 MiB or 10,000 files; split it", { code = "too_large" })
+  end
+  local function channel()
+    local open = context:channel(options)
+    if open.kind == "plain" then (open --[[@as moonpit.PlainChannel]]):unsupported("apply_patch") end
+    return open --[[@as moonpit.GuestChannel]]
+  end
+  local files = {}
+  for index, change in ipairs(changes) do
+    locate(context, channel(), change, options)
+    files[index] = { path = change.path, action = change.action, from = change.from }
+  end
+  commit(channel, Plan.make(channel(), changes))
+  return { files = files }
+end

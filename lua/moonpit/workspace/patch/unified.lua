@@ -1,0 +1,197 @@
+-- Unified diffs, from git, from diff -u, or typed with wrong numbers.
+local names = require "moonpit.workspace.patch.names"
+
+local unified = {}
+
+local NO_FILE = "/dev/null"
+local BINARY = "is about a binary file, which a patch cannot change; use write or upload"
+local GIT_FIELDS = {
+  "old mode",
+  "new mode",
+  "new file mode",
+  "deleted file mode",
+  "rename from",
+  "rename to",
+  "copy from",
+  "copy to",
+  "similarity index",
+  "dissimilarity index",
+  "index",
+}
+
+---@param reader moonpit.PatchReader
+---@param ahead integer
+---@return boolean
+local function at_names(reader, ahead)
+  return reader:header(ahead):sub(1, 4) == "--- "
+    and reader:header(ahead + 1):sub(1, 4) == "+++ "
+    and reader:header(ahead + 2):sub(1, 2) == "@@"
+end
+
+--- The first character of a line that could belong to a hunk.
+---@param line string?
+---@return string?
+local function sign_of(line)
+  return line and ((line == "" or line == "\r") and " " or line:match("^[ +\\-]"))
+end
+
+--- How many lines a hunk has if its counts are ignored.
+---@param reader moonpit.PatchReader
+---@param from integer
+---@return integer
+local function size_by_sight(reader, from)
+  local size, ahead = from, from
+  while sign_of(reader:peek(ahead)) and not at_names(reader, ahead) do
+    ahead = ahead + 1
+    if reader:peek(ahead - 1) ~= "" then size = ahead end
+  end
+  return size
+end
+
+--- How many lines a hunk has if its counts are right, which alone tells a removed `-- x` from a header.
+---@param reader moonpit.PatchReader
+---@param old number
+---@param new number
+---@return integer?
+local function size_by_counts(reader, old, new)
+  local size = 0
+  while old > 0 or new > 0 or sign_of(reader:peek(size)) == "\\" do
+    local sign = sign_of(reader:peek(size))
+    if sign == " " or sign == "-" then old = old - 1 end
+    if sign == " " or sign == "+" then new = new - 1 end
+    if not sign or old < 0 or new < 0 then return nil end
+    size = size + 1
+  end
+  local signature = reader:header(size) == "--" and reader:header(size + 1):find("^[^ +\\@-]")
+  return (signature or size_by_sight(reader, size) == size) and size or nil
+end
+
+--- Takes in a `\ No newline at end of file`, which is about the line before it.
+---@param hunk moonpit.Hunk
+local function mark_end(hunk)
+  hunk.at_end, hunk.final_newline = true, hunk.signs[#hunk.signs] == "-" and hunk.final_newline ~= false
+end
+
+---@param reader moonpit.PatchReader
+---@return moonpit.Hunk
+local function read_hunk(reader)
+  local hunk = { line = reader.at, signs = {}, texts = {} }
+  local start, old, new = reader:header():match("^@@ %-(%d+)%f[%D],?(%d*) %+%d+%f[%D],?(%d*) @@")
+  reader:skip()
+  local size = start and size_by_counts(reader, tonumber(old) or 1, tonumber(new) or 1) or size_by_sight(reader, 0)
+  local has_old = false
+  for _ = 1, size do
+    local sign = sign_of(reader:peek())
+    has_old = has_old or sign == " " or sign == "-"
+    if sign == "\\" then
+      mark_end(hunk)
+      reader:skip()
+    else
+      reader:take_into(hunk)
+    end
+  end
+  if #hunk.signs == 0 then reader:fail("starts a hunk with no lines; add some, or remove it", hunk.line) end
+  if start and #start < 10 then hunk.start = math.tointeger(tonumber(start)) + (has_old and 0 or 1) end
+  return hunk
+end
+
+---@param reader moonpit.PatchReader
+---@return moonpit.Hunk[]
+local function read_hunks(reader)
+  local hunks = {}
+  while reader:header():sub(1, 2) == "@@" do
+    hunks[#hunks + 1] = read_hunk(reader)
+    while reader:peek() == "" do
+      reader:skip()
+    end
+  end
+  return hunks
+end
+
+---@param hunks moonpit.Hunk[]
+---@param sign string
+---@return boolean
+local function only(hunks, sign)
+  return #hunks == 1 and not table.concat(hunks[1].signs):find("[^" .. sign .. "]")
+end
+
+---@param reader moonpit.PatchReader
+---@return moonpit.Change
+local function read_plain(reader)
+  local old, old_at_epoch = names.read(reader:header():sub(5))
+  local new, new_at_epoch = names.read(reader:header(1):sub(5))
+  reader:skip(2)
+  local hunks, shared = read_hunks(reader), names.shared(old, new)
+  if old == NO_FILE then return { action = "add", path = new:gsub("^b/", ""), hunks = hunks } end
+  if new == NO_FILE then return { action = "delete", path = old:gsub("^a/", ""), hunks = hunks } end
+  local change = { action = "update", path = shared or new, hunks = hunks }
+  if old_at_epoch and not new_at_epoch and only(hunks, "+") then
+    change.action = "add"
+  elseif new_at_epoch and not old_at_epoch and only(hunks, "-") then
+    change.action = "delete"
+  elseif old ~= new and not (shared and old == "a/" .. shared) then
+    change.fallbacks = { new, old }
+  end
+  return change
+end
+
+---@param reader moonpit.PatchReader
+---@return table<string, string>
+local function read_git_fields(reader)
+  local fields = {}
+  repeat
+    local line, at = (reader:peek() or ""):gsub("\r$", ""), reader.at
+    for _, name in ipairs(GIT_FIELDS) do
+      if line:sub(1, #name + 1) == name .. " " then
+        if (name == "index" or name:find("mode$")) and reader:header():find(" 1[26]0000$") then
+          reader:fail("is about a link or a submodule, which a patch cannot change; use a command")
+        end
+        fields[name] = names.read(line:sub(#name + 2))
+        reader:skip()
+      end
+    end
+  until reader.at == at
+  return fields
+end
+
+---@param reader moonpit.PatchReader
+---@return moonpit.Change
+local function read_git(reader)
+  local line, path = reader.at, names.of_git(assert(reader:peek()):gsub("\r$", ""):sub(#"diff --git " + 1))
+  reader:skip()
+  local fields = read_git_fields(reader)
+  if unified.at_binary(reader) then reader:fail(BINARY) end
+  local change = at_names(reader, 0) and read_plain(reader) or { action = "update", hunks = read_hunks(reader) }
+  change.from, change.fallbacks = fields["rename from"] or fields["copy from"], nil
+  if change.from then
+    change.action, change.simultaneous = fields["rename from"] and "move" or "copy", true
+    change.path = fields["rename to"] or fields["copy to"]
+  else
+    change.action = fields["new file mode"] and "add" or fields["deleted file mode"] and "delete" or change.action
+    change.path = path or change.path
+  end
+  if not change.path then reader:fail("does not say which file it changes; add --- and +++ lines", line) end
+  local mode = fields["new mode"] or fields["new file mode"]
+  if mode then change.executable = mode:find("[1357]%d%d$") ~= nil end
+  if change.action == "update" and not (mode or change.hunks[1]) then
+    reader:fail("has no hunk after it, so the patch may be cut short; add one", line)
+  end
+  return change
+end
+
+---@param reader moonpit.PatchReader
+---@return boolean
+function unified.at_binary(reader)
+  return reader:header() == "GIT binary patch" or reader:header():find("^Binary files .* differ$") ~= nil
+end
+
+--- Reads one file's diff, if one starts here.
+---@param reader moonpit.PatchReader
+---@return moonpit.Change?
+function unified.read(reader)
+  if reader:header():find("^diff %-%-git ") then return read_git(reader) end
+  if unified.at_binary(reader) then reader:fail(BINARY) end
+  return at_names(reader, 0) and read_plain(reader) or nil
+end
+
+return unified
