@@ -197,7 +197,8 @@ static int search_advance(struct job *job) {
       enum find_step step = finder_next(&search->finder);
       if (step == FOUND_ALL) return finish(search);
       if (step == FOUND_FILE)
-        status = walker->type == DT_LNK ? open_file(search, AT_FDCWD, search->finder.link) : open_file(search, walker->folder, walker->name);
+        status = walker->type == DT_LNK ? open_file(search, AT_FDCWD, search->finder.link)
+                                        : open_file(search, walker->folder, walker->name);
     } else if (place->start < place->limit) {
       search_line(search);
     } else if (place->text.ended || (status = refill(search))) {

@@ -134,7 +134,8 @@ static int remove_advance(struct job *job) {
   struct removal *removal = (struct removal *)job;
   while (job_may_continue(job)) {
     enum walk_step step = walker_next(&removal->walker);
-    if (step == WALK_DONE) return unlinkat(removal->root.folder, removal->root.name, AT_REMOVEDIR) < 0 ? errno : finish_removal(removal);
+    if (step == WALK_DONE)
+      return unlinkat(removal->root.folder, removal->root.name, AT_REMOVEDIR) < 0 ? errno : finish_removal(removal);
     int status = remove_entry(removal, step);
     if (status) return status;
   }

@@ -157,7 +157,8 @@ static int write_start(struct job *job, struct reader *arguments) {
   if (status) return editing && status == ENOENT ? STATUS_CONFLICT : status;
 
   /* In a tree most files are new, and creating one is the cheapest way to learn that. */
-  if ((file->flags & WRITE_DIRECT) && snprintf(file->target, PATH_MAX, "%s", file->spot.name) < PATH_MAX && !open_new(file))
+  if ((file->flags & WRITE_DIRECT) && snprintf(file->target, PATH_MAX, "%s", file->spot.name) < PATH_MAX &&
+      !open_new(file))
     return 0;
   struct stat old;
   status = find_target(file, &old);

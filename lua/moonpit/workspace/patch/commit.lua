@@ -56,7 +56,9 @@ end
 function Commit:write(file, settings, undo)
   local refused = false
   self:on_failure(file.path, function()
-    if not refused and Plan.look(self.channel(), file.path) then undo(self.channel():read_file(file.path, MAX_FILE, true)) end
+    if not refused and Plan.look(self.channel(), file.path) then
+      undo(self.channel():read_file(file.path, MAX_FILE, true))
+    end
   end)
   local channel = self.channel()
   local _, err = errors.attempt(channel.write_file, channel, file.path, file.after.content, settings)

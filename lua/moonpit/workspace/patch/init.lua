@@ -48,13 +48,15 @@ end
 return function(context, patch, options)
   check.value(patch, check.string, "a patch")
   options = check.options(options, OPTIONS, "apply_patch option")
-  local changes = #patch <= MAX_SIZE and parse(patch)
-  if not changes or #changes > MAX_FILES then
+  local changes = #patch <= MAX_SIZE and parse(patch) or {}
+  if #patch > MAX_SIZE or #changes > MAX_FILES then
     errors.raise("SandboxError", "the patch is over 64 MiB or 10,000 files; split it", { code = "too_large" })
   end
   local function channel()
     local open = context:channel(options)
-    if open.kind == "plain" then (open --[[@as moonpit.PlainChannel]]):unsupported("apply_patch") end
+    if open.kind == "plain" then
+      (open --[[@as moonpit.PlainChannel]]):unsupported("apply_patch")
+    end
     return open --[[@as moonpit.GuestChannel]]
   end
   local files = {}

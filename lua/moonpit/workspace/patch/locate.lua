@@ -55,7 +55,9 @@ function Locator:step()
   self.steps = self.steps + 1
   if self.steps % 4096 == 0 then loop.pause() end
   if self.steps > MAX_STEPS then
-    error(file_error.new("too_large", self.path, "is too repetitive to search for these hunks; give their line numbers"))
+    error(
+      file_error.new("too_large", self.path, "is too repetitive to search for these hunks; give their line numbers")
+    )
   end
 end
 
@@ -180,7 +182,9 @@ end
 function Locator:explain(wanted)
   if #wanted == 0 then return "its place is past the end, or before the hunk above it" end
   local elsewhere = self:search(wanted, 1)[1]
-  if elsewhere then return ("its lines are at line %d, which is out of order or not where it says"):format(elsewhere) end
+  if elsewhere then
+    return ("its lines are at line %d, which is out of order or not where it says"):format(elsewhere)
+  end
   local likeness, best, most = self.likenesses[#self.likenesses], nil, 0
   for _, start in ipairs(self:index(likeness)[likeness(wanted[1])] or {}) do
     local count = self:agreement(wanted, start, likeness)
@@ -205,7 +209,8 @@ function Locator:place(hunk, number, wanted)
     self.cursor, self.drift = starts[1] + #wanted, hunk.start and starts[1] - hunk.start or 0
     return starts[1]
   end
-  local name, err = ("hunk %d (line %d of the patch)"):format(number, hunk.line), nil
+  local name = ("hunk %d (line %d of the patch)"):format(number, hunk.line)
+  local err
   if starts[1] then
     local advice = "matches %s in several places, at lines %s; add context, an @@ anchor or the right line number"
     err = file_error.new("hunk_ambiguous", self.path, advice:format(name, table.concat(starts, ", ")))

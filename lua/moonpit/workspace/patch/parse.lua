@@ -11,7 +11,9 @@ local function refuse_stray(reader, after_change)
   local line = reader:header()
   if line:find("^%*%*%* %a+ File:") then reader:fail('is outside a patch; put "*** Begin Patch" before it') end
   if line:find("^@@ %-%d") or after_change and line:find("^[+@-]") then
-    reader:fail("belongs to no hunk; put --- and +++ lines before @@, and start each line after it with a space, + or -")
+    reader:fail(
+      "belongs to no hunk; put --- and +++ lines before @@, and start each line after it with a space, + or -"
+    )
   end
 end
 

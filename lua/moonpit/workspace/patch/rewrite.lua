@@ -146,6 +146,9 @@ return function(bytes, hunks, path)
   if utf16 then body = encoding.from_utf16(body, utf16) end
   if body:sub(1, SNIFFED):find("\0", 1, true) then error(file_error.new("not_text", path)) end
   body = patch_text(body, name == "8-bit" and in_8bit(hunks, path) or hunks, path)
+  if not utf8.len(body) and utf8.len(bytes) and encoding.detect(mark .. body) == "utf-8" then
+    error(file_error.new("not_text", path, "is UTF-8 and the patch is not; save the patch as UTF-8"))
+  end
   if utf16 then body = encoding.to_utf16(body, utf16) or error(unspellable(path, name)) end
   return mark .. body, body == ""
 end
