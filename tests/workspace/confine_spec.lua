@@ -61,10 +61,8 @@ describe("confine", function()
   end)
 
   support.in_sandbox("refuses every tool outside, by name or through a link", CONFINED, function(box)
-    run(
-      box,
-      "mkdir /tmp/o; echo secret >/tmp/o/f; ln -s /tmp/o out; ln -s ../tmp/o/f file; ln -s /tmp/o/new dangling; touch own"
-    )
+    run(box, "mkdir /tmp/o; echo secret >/tmp/o/f; touch own")
+    run(box, "ln -s /tmp/o out; ln -s ../tmp/o/f file; ln -s /tmp/o/new dangling")
     local folder <close> = support.scratch()
     files.on_host(folder.path, "mkdir -p in/out && echo x >in/out/planted")
     for _, base in ipairs { "/tmp/o", "../tmp/o", "out", "/proc/self/root/tmp/o", "/workspace-not" } do

@@ -115,7 +115,8 @@ describe("apply_patch", function()
     local folder <close> = support.scratch()
     files.on_host(
       folder.path,
-      [[umask 022; mkdir old && cd old && seq 50 >'with space' && seq 100 150 >é && seq 200 250 >'q"t' && echo x >gone &&
+      [[umask 022; mkdir old && cd old && seq 50 >'with space' && seq 100 150 >é && seq 200 250 >'q"t' &&
+      echo x >gone &&
       echo s >script && echo f >turns && cd .. && cp -a old new && cd new && echo 51 >>'with space' && rm gone &&
       mkdir d && mv é 'd/ü x' && echo 151 >>'d/ü x' && printf 'no end' >>'q"t' && echo n >d/new && cd .. &&
       { diff -ruN old new >plain.diff; cp -a new plain; } && cd new && chmod +x script && touch empty && rm turns &&

@@ -63,6 +63,7 @@ describe("a patch's hunks", function()
       "Subject: x\n\n- why\n---\n f | 2 +-\n\n" .. diff("@@ -1 +1 @@\n-a\n+b\n-- \n2.39.5\n"),
       "b\n",
     },
+    ["spaces after the last hunk"] = { "a\n", diff("@@ -1 +1 @@\n-a\n+b\n  "), "b\n" },
     ["a code fence"] = { "a\n", "```diff\n" .. diff("@@ -1 +1 @@\n-a\n+b") .. "```\n", "b\n" },
   } do
     it("apply with " .. name .. ", however the patch was saved", function()

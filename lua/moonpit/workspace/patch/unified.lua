@@ -43,7 +43,7 @@ local function size_by_sight(reader, from)
   local size, ahead = from, from
   while sign_of(reader:peek(ahead)) and not at_names(reader, ahead) do
     ahead = ahead + 1
-    if reader:peek(ahead - 1) ~= "" then size = ahead end
+    if reader:header(ahead - 1) ~= "" then size = ahead end
   end
   return size
 end
@@ -101,7 +101,7 @@ local function read_hunks(reader)
   local hunks = {}
   while reader:header():sub(1, 2) == "@@" do
     hunks[#hunks + 1] = read_hunk(reader)
-    while reader:peek() == "" do
+    while reader:peek() and reader:header() == "" do
       reader:skip()
     end
   end
