@@ -187,7 +187,7 @@ end
 ---@param supplies moonpit.Supplies
 ---@return moonpit.Source
 local function assemble(context, root, located, supplies)
-  local whole, owners = ManifestTree.new(), Owners.new(context.channels:get(supplies.options.user or context.user))
+  local whole, owners = ManifestTree.new(), Owners.new(context, supplies.options)
   for _, path in ipairs(tables.keys(located)) do
     local item, node = located[path], whole:node(path)
     node.mode, node.owner = item.mode, item.owner and owners:resolve(item.owner, paths.join(root, path)) or node.owner

@@ -1,9 +1,11 @@
 -- The owners that a manifest names, as numbers, and whether the sandbox may give files to them.
+local Plain = require "moonpit.channel.plain"
 local errors = require "moonpit.errors"
 local text = require "moonpit.base.text"
 
 ---@class moonpit.ManifestOwners
 ---@field private channel moonpit.GuestChannel
+---@field private accounts moonpit.Channel which can read them
 ---@field private files table<string, string>
 ---@field private identity moonpit.Identity?
 local Owners = {}
@@ -12,10 +14,14 @@ Owners.__index = Owners
 local CAPABILITIES = { { "CHOWN", 0 }, { "FOWNER", 3 }, { "DAC_OVERRIDE", 1 } }
 local MAX_ACCOUNTS, MAX_ID = 4 << 20, (1 << 32) - 2
 
----@param channel moonpit.Channel
+--- A confined guest cannot read /etc, so the engine is asked. Only numbers come of that.
+---@param context moonpit.Context
+---@param options moonpit.AsUser
 ---@return moonpit.ManifestOwners
-function Owners.new(channel)
-  return setmetatable({ channel = channel, files = {} }, Owners)
+function Owners.new(context, options)
+  local channel = context:channel(options)
+  local accounts = context.channels.confinement and Plain.new(context.container, nil, "it is confined") or channel
+  return setmetatable({ channel = channel, accounts = accounts, files = {} }, Owners)
 end
 
 ---@param digits string?
@@ -33,7 +39,7 @@ end
 ---@return integer? group
 function Owners:look_up(path, wanted)
   if not self.files[path] then
-    local content, err = errors.attempt(self.channel.read_file, self.channel, path, MAX_ACCOUNTS)
+    local content, err = errors.attempt(self.accounts.read_file, self.accounts, path, MAX_ACCOUNTS)
     if not content and err.code ~= "file_not_found" then error(err) end
     self.files[path] = content or ""
   end
