@@ -12,9 +12,12 @@ local paths = require "moonpit.base.paths"
 ---@field command_timeout number
 ---@field max_output_size integer|false
 ---@field env table<string, string>
+---@field secret_env table<string, true>? the names in `env` that a manifest set, which no event shows
+---@field ephemeral table<string, true>? absolute paths that snapshots leave out
 ---@field user string|integer|nil
 ---@field shell string[]
 ---@field processes table<string, moonpit.Process> the handles given out, by id
+---@field container moonpit.Container
 ---@field closed boolean?
 ---@field dispose moonpit.Dispose? if the sandbox is managed
 ---@field last_command moonpit.LastCommand?
@@ -33,6 +36,7 @@ function Context.new(container, options, lifeline)
   return setmetatable({
     id = container.short_id,
     client = container.client,
+    container = container,
     channels = Channels.new(container, options.channel, options.file_timeout or 120, lifeline),
     working_dir = paths.resolve("/", options.working_dir or container.state.working_dir or "/"),
     command_timeout = options.command_timeout or 150,
