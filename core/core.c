@@ -36,5 +36,6 @@ int luaopen_moonpit_core(lua_State *L) {
   moonpit_add_files(L);
   moonpit_add_tar(L);
   moonpit_add_crypto(L);
+  moonpit_add_compression(L);
   return 1;
 }

@@ -93,6 +93,13 @@ static int files_chmod(lua_State *L) {
   return moonpit_succeed_unless(L, fchmod(moonpit_check_descriptor(L, 1), (mode_t)luaL_checkinteger(L, 2)));
 }
 
+static int files_sync(lua_State *L) { return moonpit_succeed_unless(L, fsync(moonpit_check_descriptor(L, 1))); }
+
+/* Starts the disk on what has been written, so that a later sync has little to wait for. */
+static int files_start_sync(lua_State *L) {
+  return moonpit_succeed_unless(L, sync_file_range(moonpit_check_descriptor(L, 1), 0, 0, SYNC_FILE_RANGE_WRITE));
+}
+
 static int files_touch(lua_State *L) {
   struct timespec time = {.tv_sec = luaL_checkinteger(L, 3), .tv_nsec = luaL_checkinteger(L, 4)};
   const struct timespec times[2] = {time, time};
@@ -103,7 +110,7 @@ void moonpit_add_files(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"open", files_open},         {"stat", files_stat},   {"names", files_names},     {"readlink", files_readlink},
       {"realpath", files_realpath}, {"mkdir", files_mkdir}, {"symlink", files_symlink}, {"rename", files_rename},
-      {"unlink", files_unlink},     {"chmod", files_chmod}, {"touch", files_touch},     {NULL, NULL},
+      {"unlink", files_unlink},     {"chmod", files_chmod}, {"touch", files_touch},     {"sync", files_sync}, {"start_sync", files_start_sync}, {NULL, NULL},
   };
   luaL_setfuncs(L, functions, 0);
 }

@@ -47,6 +47,8 @@ enum operation_code {
   OP_TYPE,
   OP_CONTROL,
   OP_PROCESSES,
+  OP_SURVEY = 24,
+  OP_MOUNTS = 25,
   OP_LIMIT,
 };
 
@@ -73,6 +75,7 @@ enum write_flag {
   WRITE_FORCE = 32,
 };
 enum walk_flag { WALK_RECURSIVE = 1, WALK_CONTENTS = 2 };
+enum survey_flag { SURVEY_EXCLUDED = 1, SURVEY_LINKED = 2 };
 enum search_flag { SEARCH_REGEX = 1, SEARCH_IGNORE_CASE = 2 };
 enum line_flag { LINE_MATCHES = 1, LINE_CUT = 2 };
 enum encoding { ENCODING_UNKNOWN, ENCODING_BYTES, ENCODING_UTF16LE, ENCODING_UTF16BE, ENCODING_BINARY };

@@ -89,6 +89,12 @@ static int writer_write(lua_State *L) {
   return produced(L, tar, archive_write_data(tar->archive, data, size) >= 0);
 }
 
+/* Pads the entry's last block, which would otherwise wait for the next header. */
+static int writer_end_entry(lua_State *L) {
+  struct tar *tar = check_tar(L, WRITER);
+  return produced(L, tar, archive_write_finish_entry(tar->archive) == ARCHIVE_OK);
+}
+
 static int writer_finish(lua_State *L) {
   struct tar *tar = check_tar(L, WRITER);
   return produced(L, tar, archive_write_close(tar->archive) == ARCHIVE_OK);
@@ -139,7 +145,7 @@ static int reader_read(lua_State *L) {
 
 void moonpit_add_tar(lua_State *L) {
   static const luaL_Reg writer[] = {
-      {"entry", writer_entry}, {"write", writer_write}, {"finish", writer_finish}, {NULL, NULL}};
+      {"entry", writer_entry}, {"write", writer_write}, {"end_entry", writer_end_entry}, {"finish", writer_finish}, {NULL, NULL}};
   static const luaL_Reg reader[] = {{"next", reader_next}, {"read", reader_read}, {NULL, NULL}};
   static const luaL_Reg functions[] = {{"tar_writer", core_tar_writer}, {"tar_reader", core_tar_reader}, {NULL, NULL}};
   moonpit_define_type(L, WRITER, writer, writer_release);

@@ -20,6 +20,8 @@ static const struct operation *const operations[OP_LIMIT] = {
     [OP_TYPE] = &type_operation,
     [OP_CONTROL] = &control_operation,
     [OP_PROCESSES] = &processes_operation,
+    [OP_SURVEY] = &survey_operation,
+    [OP_MOUNTS] = &mounts_operation,
 };
 
 const struct operation *operation_for(uint64_t code) { return code < OP_LIMIT ? operations[code] : NULL; }

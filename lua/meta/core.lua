@@ -152,10 +152,33 @@ function core.chmod(file, mode) end
 ---@return true?, string?, integer?
 function core.touch(folder, path, seconds, nanoseconds) end
 
+---@param file moonpit.core.Descriptor
+---@return true?, string?, integer?
+function core.sync(file) end
+
+---@param file moonpit.core.Descriptor
+---@return true?, string?, integer?
+function core.start_sync(file) end
+
+---@class moonpit.core.Compressor
+---@field write fun(self, bytes: string): string?, string?
+---@field finish fun(self): string?, string?
+---@field close fun(self)
+
+---@param compression "gzip"|"zstd"
+---@return moonpit.core.Compressor?, string?
+function core.compressor(compression) end
+
+--- Reads gzip, zstd, or bytes that are neither as they are.
+---@param file moonpit.core.Descriptor
+---@return { read: fun(self): string?, string? }?, string?
+function core.decompressor(file) end
+
 --- Each method returns the bytes that it produced.
 ---@class moonpit.core.TarWriter
 ---@field entry fun(self, header: table): string?, string?
 ---@field write fun(self, bytes: string): string?, string?
+---@field end_entry fun(self): string?, string?
 ---@field finish fun(self): string?, string?
 ---@field close fun(self)
 

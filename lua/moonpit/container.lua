@@ -15,6 +15,7 @@ local names = require "moonpit.spec.labels"
 ---@field started_at integer?
 ---@field client moonpit.Client
 ---@field state moonpit.ContainerState
+---@field spec moonpit.Spec? resolved, if this process created or verified the container
 local Container = { __name = "moonpit.Container" }
 Container.__index = Container
 
@@ -34,9 +35,10 @@ end
 
 ---@param client moonpit.Client
 ---@param state moonpit.ContainerState
+---@param spec moonpit.Spec?
 ---@return moonpit.Container
-function Container.new(client, state)
-  return adopt(setmetatable({ client = client }, Container), state)
+function Container.new(client, state, spec)
+  return adopt(setmetatable({ client = client, spec = spec }, Container), state)
 end
 
 ---@param container moonpit.Container

@@ -91,6 +91,14 @@ local function launch(context, command, options)
   })
 end
 
+---@param context moonpit.Context
+---@param host_path any
+---@param options any
+---@return table
+local function snapshot_call(context, host_path, options)
+  return file_call(context, ".", options, { host_path = if_valid(host_path, check.word) })
+end
+
 --- By operation: its facts, from the arguments of its action.
 ---@type table<string, fun(...): table>
 local FACTS = {
@@ -111,6 +119,9 @@ local FACTS = {
   read = file_call,
   stat = file_call,
   mkdir = file_call,
+  snapshot = snapshot_call,
+  restore = snapshot_call,
+  diff = snapshot_call,
   glob = search,
   grep = search,
   upload_files = batch,

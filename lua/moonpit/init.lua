@@ -10,6 +10,8 @@ return {
   sandbox = require("moonpit.sandbox").open,
   managed = require("moonpit.managed").open,
   with = require("moonpit.managed").with,
+  resume = require("moonpit.workspace.resume").resume,
+  fork = require("moonpit.workspace.resume").fork,
   errors = require "moonpit.errors",
 
   task = tasks.start,

@@ -47,6 +47,8 @@ local function open(client, spec, options)
   end)
 end
 
+managed.OPTIONS, managed.start = OPTIONS, open
+
 --- For a `<close>` variable.
 ---@param client moonpit.Client
 ---@param spec moonpit.SpecFields

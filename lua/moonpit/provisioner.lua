@@ -20,7 +20,7 @@ Provisioner.__index = Provisioner
 ---@field on_progress fun(progress: moonpit.PullProgress)?
 
 local OPTIONS = { on_progress = check.callback }
-local VERDICT = check.one_of("reuse", "start", "replace")
+Provisioner.VERDICT = check.one_of("reuse", "start", "replace")
 local START_PATIENCE = 30 -- seconds after its creation in which a container's creator may still start it
 local RACE_PATIENCE = 120
 
@@ -42,12 +42,12 @@ end
 --- Creates and starts a container from a resolved spec, and raises on failure.
 ---@param client moonpit.Client
 ---@param spec moonpit.Spec
----@param options { on_progress: function?, lifeline: boolean? }
+---@param options { on_progress: function?, lifeline: boolean?, interim_name: string? }
 ---@return moonpit.Container
 ---@return moonpit.Link? lifeline
 function Provisioner.launch(client, spec, options)
   local policy, backend = client.policy, client.backend
-  local state, link = backend:launch(spec, {
+  local state, link = backend:launch(specs.new(spec, { name = options.interim_name }), {
     labels = policy:decide("labels", { spec = spec, fingerprint = fingerprint(client, spec) }, fields.labels),
     lifeline = options.lifeline,
     adjust = function(body)
@@ -59,7 +59,7 @@ function Provisioner.launch(client, spec, options)
       if options.on_progress then options.on_progress(progress) end
     end,
   })
-  return Container.new(client, state), link
+  return Container.new(client, state, spec), link
 end
 
 ---@param client moonpit.Client
@@ -145,17 +145,27 @@ local function is_in_flux(state)
   return state.status == "removing" or ours and young and state.status == "created"
 end
 
+--- What the reuse hook is asked.
+---@param client moonpit.Client
+---@param spec moonpit.Spec
+---@param container moonpit.Container
+---@return table
+function Provisioner.reuse_request(client, spec, container)
+  local request = { spec = spec, container = container }
+  request.fingerprints = { fingerprint(client, spec), fingerprint(client, spec, true) }
+  local drifted, image_changed = client.backend:compare(container.state, spec)
+  request.drifted, request.image_changed = overrides.excuse(drifted, container.labels), image_changed
+  return request
+end
+
 --- Does what the reuse hook says. Returns nil when the container has made way for a new one.
 ---@param client moonpit.Client
 ---@param spec moonpit.Spec
 ---@param container moonpit.Container
 ---@return moonpit.Container?
 local function reuse(client, spec, container)
-  local request = { spec = spec, container = container }
-  request.fingerprints = { fingerprint(client, spec), fingerprint(client, spec, true) }
-  local drifted, image_changed = client.backend:compare(container.state, spec)
-  request.drifted, request.image_changed = overrides.excuse(drifted, container.labels), image_changed
-  local verdict = client.policy:decide("reuse", request, VERDICT)
+  local verdict = client.policy:decide("reuse", Provisioner.reuse_request(client, spec, container), Provisioner.VERDICT)
+  container.spec = spec
   if verdict == "reuse" then return container end
   if verdict == "replace" then
     client:emit { type = "replace", sandbox = container.short_id, name = container.name }

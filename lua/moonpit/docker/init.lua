@@ -216,6 +216,38 @@ function Docker:put_archive(id, folder, source)
   return archive.put(self.api, id, folder, source)
 end
 
+--- The targets of everything that the engine has mounted, sorted.
+---@param state moonpit.ContainerState
+---@return string[]
+function Docker:mount_points(state)
+  local config, points = state.details.HostConfig or {}, {}
+  for target in pairs(config.Tmpfs or {}) do
+    points[paths.resolve("/", target)] = true
+  end
+  for _, mount in ipairs(state.details.Mounts or {}) do
+    points[paths.resolve("/", mount.Destination)] = true
+  end
+  return tables.keys(points)
+end
+
+--- The variables that a container was created with, the image's included.
+---@param state moonpit.ContainerState
+---@return table<string, string>
+function Docker:environment(state)
+  local variables = {}
+  for _, assignment in ipairs(state.details.Config.Env or {}) do
+    local name, value = assignment:match("^([^=]+)=(.*)$")
+    if name then variables[name] = value end
+  end
+  return variables
+end
+
+---@param id string
+---@param name string
+function Docker:rename(id, name)
+  self.api:call("POST", containers.path(id, "rename"), { query = { name = name } })
+end
+
 --- Whether the archive calls would miss what commands see at this path.
 ---@param state moonpit.ContainerState
 ---@param path string

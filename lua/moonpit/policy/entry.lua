@@ -23,7 +23,7 @@ end
 ---@type moonpit.Hook
 return function(_, request)
   local entry = request.entry
-  if request.direction ~= "download" then return entry end
+  if request.direction ~= "download" or request.snapshot then return entry end
   if entry.type == "symlink" and not (request.allow_outside_links or link_stays_inside(entry)) then
     request.reason = "a link that leads out of the tree"
     return "skip"

@@ -1,6 +1,8 @@
 -- labels: the spec's own, and those by which moonpit knows its containers.
 local canonical = require "moonpit.spec.canonical"
+local json = require "moonpit.base.json"
 local names = require "moonpit.spec.labels"
+local outline = require "moonpit.spec.outline"
 
 ---@type moonpit.Hook
 return function(_, request)
@@ -12,6 +14,7 @@ return function(_, request)
   labels[names.FINGERPRINT] = request.fingerprint
   labels[names.FORMAT] = names.FORMAT_VALUE
   labels[names.FIELDS] = canonical.summary(spec)
+  labels[names.SPEC] = json.encode(outline.of(spec))
   labels[names.LIFETIME] = spec.max_lifetime_seconds and tostring(spec.max_lifetime_seconds) or nil
   return labels
 end

@@ -15,6 +15,9 @@ local paths = require "moonpit.base.paths"
 ---@field user string|integer|nil
 ---@field shell string[]
 ---@field processes table<string, moonpit.Process> the handles given out, by id
+---@field container moonpit.Container
+---@field options moonpit.SandboxOptions as they were given
+---@field last_snapshot moonpit.SnapshotReference?
 ---@field closed boolean?
 ---@field dispose moonpit.Dispose? if the sandbox is managed
 ---@field last_command moonpit.LastCommand?
@@ -33,6 +36,8 @@ function Context.new(container, options, lifeline)
   return setmetatable({
     id = container.short_id,
     client = container.client,
+    container = container,
+    options = options,
     channels = Channels.new(container, options.channel, options.file_timeout or 120, lifeline),
     working_dir = paths.resolve("/", options.working_dir or container.state.working_dir or "/"),
     command_timeout = options.command_timeout or 150,

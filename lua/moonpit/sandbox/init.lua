@@ -14,6 +14,8 @@ local search = require "moonpit.sandbox.search"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
 local transfer = require "moonpit.sandbox.transfer"
+local snapshots = require "moonpit.workspace.snapshots"
+local states = require "moonpit.workspace.state"
 
 ---@class moonpit.SandboxOptions
 ---@field working_dir string?
@@ -37,6 +39,7 @@ local transfer = require "moonpit.sandbox.transfer"
 ---@field working_dir string
 ---@field channel "guest"|"plain"
 ---@field closed boolean
+---@field resumed "running"|"started"|"restored"|"recreated"|nil how moonpit.resume came by it
 ---@field context moonpit.Context
 local Sandbox = { __name = "moonpit.Sandbox" }
 Sandbox.__index = Sandbox
@@ -211,6 +214,37 @@ function Sandbox:kill_all()
     end
     return { killed = killed }
   end)
+end
+
+--- Saves the working directory as a tar.
+---@param host_path string or a name in `options.store`
+---@param options moonpit.SnapshotOptions?
+---@return moonpit.SnapshotResult?, moonpit.Error?
+function Sandbox:snapshot(host_path, options)
+  return perform(self, "snapshot", snapshots.save, host_path, options)
+end
+
+--- Makes the working directory equal to a snapshot.
+---@param host_path string
+---@param options moonpit.SnapshotOptions?
+---@return moonpit.Differences?, moonpit.Error?
+function Sandbox:restore(host_path, options)
+  return perform(self, "restore", snapshots.restore, host_path, options)
+end
+
+--- What has been added, changed and removed since a snapshot.
+---@param host_path string
+---@param options moonpit.SnapshotOptions?
+---@return moonpit.Differences?, moonpit.Error?
+function Sandbox:diff(host_path, options)
+  return perform(self, "diff", snapshots.diff, host_path, options)
+end
+
+--- JSON for moonpit.resume and moonpit.fork. It holds no secrets.
+---@param options { snapshot: string?, store: moonpit.Store? }?
+---@return string?, moonpit.Error?
+function Sandbox:state(options)
+  return perform(self, "state", states.encode, options, sandboxes.OPTIONS)
 end
 
 --- Succeeds when commands can be given a deadline.

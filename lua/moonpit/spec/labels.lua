@@ -6,6 +6,7 @@ return {
   FORMAT = "moonpit.format",
   FORMAT_VALUE = "1",
   FIELDS = "moonpit.fields",
+  SPEC = "moonpit.spec",
   LIFETIME = "moonpit.lifetime",
   HELPER = "moonpit.helper",
 }

@@ -49,6 +49,8 @@ local tree = { MAX_DEPTH = 256 }
 ---@field max_bytes integer
 ---@field max_entries integer
 ---@field on_progress fun(counts: moonpit.TreeCounts, path: string)?
+---@field on_skip fun(path: string)? hears of every skipped entry, listed or not
+---@field snapshot boolean? the tree is not unpacked on the host
 
 local MAX_LISTED = 1000
 local COUNTERS = { file = "files", directory = "directories", symlink = "symlinks" }
@@ -73,7 +75,7 @@ local function admit(entry, depth, settings)
   if depth > tree.MAX_DEPTH then return nil, ("over %d folders deep"):format(tree.MAX_DEPTH) end
   if entry.type == "symlink" and not check.word.accepts(entry.target) then return nil, "a link to nothing" end
   local path, kind, size = entry.path, entry.type, entry.size
-  local request = { entry = entry, direction = settings.direction }
+  local request = { entry = entry, direction = settings.direction, snapshot = settings.snapshot }
   local verdict = settings.policy:decide("entry", request, VERDICT)
   if verdict == "skip" then return nil, request.reason or "skipped by policy" end
   if verdict.path ~= path or verdict.type ~= kind or verdict.size ~= size then
@@ -123,6 +125,7 @@ function tree.copy(source, sink, settings)
     )
   end
   local function skip(path, reason)
+    if settings.on_skip then settings.on_skip(path) end
     result.skipped_count = result.skipped_count + 1
     if #result.skipped < MAX_LISTED then table.insert(result.skipped, { path = path, reason = reason }) end
   end

@@ -41,6 +41,8 @@ return {
     TYPE = 17,
     CONTROL = 18,
     PROCESSES = 19,
+    SURVEY = 24,
+    MOUNTS = 25,
   },
   status = { NOT_A_FILE = 1000, CONFLICT = 1001, SUPERSEDED = 1002, BAD_PATTERN = 1003, BAD_REQUEST = 1004 },
 
@@ -51,6 +53,7 @@ return {
   ending = { TIMEOUT = 1, OOM = 2, UNKEPT = 4, OOM_UNKNOWN = 8 },
   write = { EXCLUSIVE = 1, MODE = 2, TIME = 4, IF_UNCHANGED = 8, DIRECT = 16, FORCE = 32 },
   walk = { RECURSIVE = 1, CONTENTS = 2 },
+  survey = { EXCLUDED = 1, LINKED = 2 },
   search = { REGEX = 1, IGNORE_CASE = 2 },
   line = { MATCHES = 1, CUT = 2 },
   encodings = { "bytes", "utf-16le", "utf-16be", "binary" },

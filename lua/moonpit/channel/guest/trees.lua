@@ -100,9 +100,12 @@ end
 --- A folder of another user's keeps its mode and time.
 ---@param entry moonpit.Entry
 ---@param mode integer
-function Sink:set_attributes(entry, mode)
+---@param on_refusal fun(entry: moonpit.Entry)?
+function Sink:set_attributes(entry, mode, on_refusal)
   local arguments = ("<zI4i8I4"):pack(paths.join(self.root, entry.path), mode, entry.seconds, entry.nanoseconds)
-  self.pipeline:add(self.channel.connection:request(OPERATION.ATTRIBUTES, arguments), function() end)
+  self.pipeline:add(self.channel.connection:request(OPERATION.ATTRIBUTES, arguments), function(status)
+    if status ~= 0 and on_refusal then on_refusal(entry) end
+  end)
 end
 
 function Sink:add(entry, read)
@@ -135,6 +138,16 @@ function Sink:leave(entry)
   if entry.path ~= "" or self.made_root then self:set_attributes(entry, entry.mode) end
 end
 
+--- Call `finish` before anything takes its place: a folder goes in slices.
+---@param entry { path: string }
+function Sink:remove(entry)
+  local path = paths.join(self.root, entry.path)
+  self.pipeline:add(self.channel.connection:request(OPERATION.REMOVE, path .. "\0"), function(status)
+    local err = status ~= 0 and Stream.error_for(status, path)
+    if err and err.code ~= "file_not_found" then error(err) end
+  end)
+end
+
 function Sink:finish()
   self.pipeline:settle(0)
 end
@@ -144,7 +157,7 @@ function Sink:__close()
 end
 
 ---@param path string
----@return moonpit.Sink
+---@return moonpit.GuestSink
 function trees:sink(path)
   return setmetatable({ channel = self, root = path, pipeline = Pipeline.new(self.patience) }, Sink)
 end

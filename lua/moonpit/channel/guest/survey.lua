@@ -1,0 +1,67 @@
+-- What a sandbox folder holds now, without its contents, through the guest.
+local Stream = require "moonpit.channel.guest.stream"
+local fields = require "moonpit.channel.guest.fields"
+local loop = require "moonpit.loop"
+local protocol = require "moonpit.channel.guest.protocol"
+
+local OPERATION, FRAME, SURVEY = protocol.operation, protocol.frame, protocol.survey
+
+---@class moonpit.GuestChannel
+local survey = {}
+
+---@class moonpit.SurveyedEntry: moonpit.Entry
+---@field digest string? a file's SHA-256
+---@field excluded boolean only its path and type are known
+---@field private_inode boolean it is this user's and has no other name, so its mode and time can be set alone
+
+local MAX_MOUNT_TABLE = 16 << 20
+local LARGEST_SIGN_COUNT = 1 << 20 -- signs of life in a row, each for 64 MiB
+
+--- Visits everything below `path`, each folder just before what is in it.
+---@param path string
+---@param excluded string[] compiled patterns
+---@param largest integer bytes, past which a file is not hashed
+---@param visit fun(entry: moonpit.SurveyedEntry)
+function survey:survey(path, excluded, largest, visit)
+  local stream <close> =
+    self.connection:request(OPERATION.SURVEY, ("<zI8"):pack(path, largest) .. fields.texts(excluded))
+  local signs = 0
+  while true do
+    local deadline = loop.deadline(self.patience)
+    local kind, payload = stream:next(deadline)
+    if not payload then return stream:fields("", path, deadline) end
+    signs = kind == FRAME.ITEM and 0 or signs + 1
+    if signs > math.min((largest >> 26) + 1, LARGEST_SIGN_COUNT) then stream:reject("more than was asked for") end
+    if kind == FRAME.ITEM then
+      local status, flags, name, at = stream:unpack("<I4Bs4", payload)
+      local entry = fields.entry(stream, fields.relative(stream, name), payload, at) --[[@as moonpit.SurveyedEntry]]
+      if status ~= 0 then entry.problem = Stream.error_for(status, name).code end
+      if status == 0 and entry.type == "file" and entry.size <= largest then entry.digest = payload:sub(-32) end
+      entry.excluded = flags & SURVEY.EXCLUDED ~= 0
+      entry.private_inode = flags & SURVEY.LINKED == 0 and entry.uid == self.connection.uid
+      visit(entry)
+    end
+  end
+end
+
+---@param digits string
+---@return string
+local function from_octal(digits)
+  return string.char(tonumber(digits, 8))
+end
+
+--- The mount points as the kernel has them, which includes what was mounted from inside.
+---@param path string
+---@return string[] points
+---@return string real_path of `path`, with links resolved as they are in the points
+function survey:mounts(path)
+  local stream <close> = self.connection:request(OPERATION.MOUNTS, path .. "\0")
+  local deadline, points = loop.deadline(self.patience), {}
+  for line in stream:gather(MAX_MOUNT_TABLE, deadline):gmatch("[^\n]+") do
+    local point = line:match("^[^ ]* (/[^ ]*)")
+    points[#points + 1] = point and point:gsub("\\([0-3][0-7][0-7])", from_octal)
+  end
+  return points, (stream:fields("<s4", path, deadline))
+end
+
+return survey
