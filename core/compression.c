@@ -92,8 +92,7 @@ static int core_decompressor(lua_State *L) {
   struct archive *archive = filter->archive = archive_read_new();
   if (!archive) return moonpit_fail_errno(L, ENOMEM);
   archive_read_support_format_raw(archive);
-  archive_read_support_filter_gzip(archive);
-  archive_read_support_filter_zstd(archive);
+  moonpit_support_built_in_filters(archive);
   struct archive_entry *entry;
   bool ok =
       archive_read_open_fd(archive, fd, CHUNK) == ARCHIVE_OK && archive_read_next_header(archive, &entry) == ARCHIVE_OK;

@@ -43,6 +43,9 @@ void moonpit_set_text(lua_State *L, const char *key, const char *value);
 int *moonpit_new_descriptor(lua_State *L);
 int moonpit_check_descriptor(lua_State *L, int index);
 
+struct archive;
+void moonpit_support_built_in_filters(struct archive *archive);
+
 /* A queue of bytes that library callbacks can fill without touching Lua. */
 struct moonpit_bytes {
   char *data;

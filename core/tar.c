@@ -110,7 +110,7 @@ static bool is_zip(int fd) {
 }
 
 /* For a filter that it was built without, libarchive would start a program. */
-static void support_built_in_filters(struct archive *archive) {
+void moonpit_support_built_in_filters(struct archive *archive) {
   if (archive_zlib_version()) archive_read_support_filter_gzip(archive);
   if (archive_libzstd_version()) archive_read_support_filter_zstd(archive);
   if (archive_liblzma_version()) archive_read_support_filter_xz(archive);
@@ -129,7 +129,7 @@ static int core_tar_reader(lua_State *L) {
     archive_read_support_format_zip_seekable(tar->archive); /* modes and links are only in the directory at its end */
   } else {
     archive_read_support_format_tar(tar->archive);
-    if (packed) support_built_in_filters(tar->archive);
+    if (packed) moonpit_support_built_in_filters(tar->archive);
   }
   return archive_read_open_fd(tar->archive, fd, CHUNK) == ARCHIVE_OK ? 1 : fail(L, tar);
 }

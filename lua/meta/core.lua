@@ -169,7 +169,7 @@ function core.start_sync(file) end
 ---@return moonpit.core.Compressor?, string?
 function core.compressor(compression) end
 
---- Reads gzip, zstd, or bytes that are neither as they are.
+--- Reads gzip, zstd and xz, and other bytes as they are.
 ---@param file moonpit.core.Descriptor
 ---@return { read: fun(self): string?, string? }?, string?
 function core.decompressor(file) end

@@ -47,7 +47,7 @@ local function open(client, spec, options)
   end)
 end
 
-managed.OPTIONS, managed.start = OPTIONS, open
+managed.start = open
 
 --- For a `<close>` variable.
 ---@param client moonpit.Client

@@ -5,7 +5,7 @@ package.path = (arg[0]:match("^(.*)/") or ".") .. "/?.lua;" .. package.path
 local moonpit = require "moonpit"
 
 local IMAGE = "moonpit-test/debian"
-local PARTS = { "memory", "operations", "stepping" } -- memory first, before the others have grown the heap
+local PARTS = { "memory", "operations", "stepping", "snapshots" } -- memory first, before the others have grown the heap
 
 local client <close> = assert(moonpit.connect())
 local engine = client.backend:info()

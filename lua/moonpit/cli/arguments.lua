@@ -7,6 +7,7 @@ local text = require "moonpit.base.text"
 local arguments = {}
 
 local COMMANDS = { "repl", "run", "exec", "shell", "up", "ls", "cp", "rm", "doctor", "completion" }
+tables.append(COMMANDS, { "snapshot", "restore", "diff", "state", "resume", "fork" })
 
 local EXAMPLES = [[
 Examples:

@@ -37,6 +37,8 @@ for _, name in ipairs {
   "kill_all",
   "spawn",
   "list_processes",
+  "survey",
+  "mounts",
 } do
   Plain[name] = function(self)
     self:unsupported("this call")

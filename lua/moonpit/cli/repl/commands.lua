@@ -9,6 +9,7 @@ local pretty = require "moonpit.cli.repl.pretty"
 local setup = require "moonpit.cli.setup"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
+local workspace = require "moonpit.cli.workspace"
 
 local must = console.must
 
@@ -91,6 +92,18 @@ end)
 
 define("shell", "Open a terminal in the sandbox", function(session)
   attach(session.box, nil, session.folder)
+end)
+
+define("snapshot HOST", "Save the working directory as a tar", function(session, host_path)
+  workspace.report.snapshot(must(session.box:snapshot(host_path)))
+end)
+
+define("restore HOST", "Make the working directory equal to a snapshot", function(session, host_path)
+  workspace.report.restore(must(session.box:restore(host_path)))
+end)
+
+define("diff HOST", "List what has changed since a snapshot", function(session, host_path)
+  workspace.report.diff(must(session.box:diff(host_path)))
 end)
 
 define("stats", "Show what the sandbox uses", function(session)

@@ -1,0 +1,82 @@
+-- What the program and the REPL share for snapshots.
+local console = require "moonpit.cli.console"
+local json = require "moonpit.base.json"
+local moonpit = require "moonpit"
+local setup = require "moonpit.cli.setup"
+local signals = require "moonpit.cli.signals"
+local text = require "moonpit.base.text"
+
+local must = console.must
+
+local workspace = { report = {} }
+
+---@param result { skipped: { path: string, reason: string }[] }
+local function warn_of_skipped(result)
+  for _, skipped in ipairs(result.skipped) do
+    console.log("warn", ("skipped %s: %s"):format(text.quote(skipped.path), skipped.reason))
+  end
+end
+
+---@param result moonpit.SnapshotResult
+function workspace.report.snapshot(result)
+  warn_of_skipped(result)
+  console.note(("saved %d file%s, %s"):format(result.files, result.files == 1 and "" or "s", console.size(result.bytes)))
+end
+
+---@param result moonpit.Differences
+function workspace.report.restore(result)
+  warn_of_skipped(result)
+  local words = "restored: %d changed back, %d brought back, %d deleted"
+  console.note(words:format(#result.changed, #result.removed, #result.added))
+end
+
+---@param result moonpit.Differences
+function workspace.report.diff(result)
+  warn_of_skipped(result)
+  for _, list in ipairs { { "A", result.added }, { "M", result.changed }, { "D", result.removed } } do
+    for _, path in ipairs(list[2]) do
+      console.write(list[1], " ", text.printable(path), "\n")
+    end
+  end
+end
+
+--- The sandbox that the operand NAME gives.
+---@param client moonpit.Client
+---@param options table
+---@return moonpit.Sandbox
+function workspace.sandbox(client, options)
+  return must(moonpit.sandbox(setup.running(must(moonpit.provisioner(client):find(options.sandbox)))))
+end
+
+--- A subcommand that takes NAME FILE and calls the sandbox's method of its own name.
+---@param method "snapshot"|"restore"|"diff"
+---@param summary string
+---@param examples string
+---@return moonpit.Subcommand
+function workspace.subcommand(method, summary, examples)
+  local function call(options)
+    local client <close> = setup.connect(options)
+    local box <close> = workspace.sandbox(client, options)
+    local result = must(box[method](box, options.file, { exclude = options.exclude }))
+    if not options.json then return workspace.report[method](result) end
+    for _, value in pairs(result) do
+      if type(value) == "table" then json.list(value) end
+    end
+    console.json(result)
+  end
+  return {
+    summary = summary,
+    operands = "NAME FILE",
+    examples = examples,
+    define = function(parser)
+      parser:argument("sandbox", "A named sandbox")
+      parser:argument("file", "A .tar, .tar.gz or .tar.zst on the host")
+      parser:option("--exclude", "Leave alone what matches a glob"):argname("PATTERN"):count("*")
+    end,
+    run = function(options)
+      return signals.run(call, options)
+    end,
+  }
+end
+
+return workspace

@@ -1,0 +1,249 @@
+-- moonpit.resume and moonpit.fork: sandboxes from a saved state, with authority from the caller alone.
+local Client = require "moonpit.client"
+local Container = require "moonpit.container"
+local Provisioner = require "moonpit.provisioner"
+local Snapshot = require "moonpit.workspace.snapshot"
+local check = require "moonpit.base.check"
+local core = require "moonpit.core"
+local errors = require "moonpit.errors"
+local fields = require "moonpit.spec.fields"
+local managed = require "moonpit.managed"
+local restore = require "moonpit.workspace.restore"
+local sandboxes = require "moonpit.sandbox"
+local snapshots = require "moonpit.workspace.snapshots"
+local specs = require "moonpit.spec"
+local states = require "moonpit.workspace.state"
+local stores = require "moonpit.workspace.store"
+local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
+
+local resume = {}
+
+---@class moonpit.ResumeOptions
+---@field spec table? fields laid over the state's
+---@field env table<string, string>? the values of the variables that the state names
+---@field sandbox moonpit.SandboxOptions? laid over the state's
+---@field snapshot string? in place of the state's
+---@field store moonpit.Store?
+---@field max_bytes integer|false|nil
+---@field max_entries integer|false|nil
+---@field on_progress fun(progress: moonpit.PullProgress)?
+---@field count integer? of forks
+
+local RESUME = {
+  spec = check.rule("a table of spec fields", function(value)
+    return type(value) == "table" and check.options(value, fields, "spec field")
+  end),
+  env = check.environment,
+  sandbox = check.rule("a table of sandbox options", function(value)
+    return type(value) == "table" and check.options(value, sandboxes.OPTIONS, "sandbox option")
+  end),
+  snapshot = check.word,
+  store = stores.RULE,
+  max_bytes = snapshots.LIMIT,
+  max_entries = snapshots.LIMIT,
+  on_progress = check.callback,
+}
+local FORK = tables.merge(RESUME, { count = check.integer(1) })
+
+---@param missing string[] such as "spec.volumes" and "env.TOKEN"
+local function refuse(missing)
+  local message = "a state holds no secrets and grants nothing, so this one needs %s; pass that in the options"
+  message = message:format(text.printable(table.concat(missing, ", ")))
+  errors.raise("SandboxError", message, { code = "incomplete_state", missing = missing })
+end
+
+--- The resolved spec and the sandbox's options. What the state withheld must come from the caller, or, once the
+--- caller has given a spec, from the caller's policy.
+---@param client moonpit.Client
+---@param state moonpit.State
+---@param options moonpit.ResumeOptions
+---@return moonpit.Spec
+---@return moonpit.SandboxOptions
+local function complete(client, state, options)
+  local given, settings = tables.merge(state.spec, options.spec), tables.merge(state.options, options.sandbox)
+  local supplied, container_env = options.env or {}, tables.merge(given.env)
+  settings.env = tables.merge(supplied, settings.env)
+  for _, name in ipairs(state.env) do
+    container_env[name] = supplied[name] or container_env[name]
+  end
+  given.env = next(container_env) and container_env or nil
+  local spec, missing = client:resolve(given), {}
+  if state.partial and not options.spec then missing.spec = true end
+  local by_policy = options.spec and #state.withheld > 0 and client:resolve(tables.merge({ image = given.image }, options.spec))
+  for _, name in ipairs(state.withheld) do
+    local value = by_policy and by_policy[name]
+    local stands_in = type(value) == "table" and pairs(value)(value) or type(value) == "string" and value ~= "none"
+    if (options.spec or {})[name] == nil and not stands_in then missing["spec." .. name] = true end
+  end
+  for _, name in ipairs(state.env) do
+    if not (spec.env or {})[name] then missing["env." .. name] = true end
+  end
+  for _, name in ipairs(state.sandbox_env) do
+    if not settings.env[name] then missing["env." .. name] = true end
+  end
+  if next(missing) then refuse(tables.keys(missing)) end
+  return spec, settings
+end
+
+--- The hash keeps a state from naming a file that its author has never seen.
+---@param state moonpit.State
+---@param options moonpit.ResumeOptions
+---@return moonpit.Snapshot?
+local function open_snapshot(state, options)
+  local reading = { store = options.store, max_bytes = options.max_bytes, max_entries = options.max_entries }
+  if options.snapshot then return Snapshot.open(options.snapshot, reading) end
+  local reference = state.snapshot
+  if not reference then return nil end
+  if reference.in_store and not options.store then refuse { "store" } end
+  reading.store = reference.in_store and options.store or nil
+  local snapshot = Snapshot.open(reference.name, reading)
+  if snapshot.reference.sha256 == reference.sha256 then return snapshot end
+  snapshot.archive:close()
+  local message = "%s is not the snapshot that the state was saved with; to take it as it is, pass it as `snapshot`"
+  error(errors.SandboxError(message:format(text.quote(reference.name)), { code = "snapshot_changed" }))
+end
+
+--- Gives a sandbox what the state remembers, and a snapshot's files. It is closed if that fails.
+---@param box moonpit.Sandbox
+---@param state moonpit.State
+---@param snapshot moonpit.Snapshot?
+---@return moonpit.Sandbox
+local function furnish(box, state, snapshot)
+  local guard <close> = tables.guard(function(err)
+    box:close(err)
+  end)
+  local context = box.context
+  context.ephemeral, context.last_snapshot = context.ephemeral or {}, state.snapshot
+  if snapshot then
+    restore.apply(context, context:locate(".", "write", "restore", {}), snapshot, { max_bytes = false })
+  end
+  for _, path in ipairs(state.ephemeral) do
+    context.ephemeral[path] = true
+  end
+  guard.action = nil
+  return box
+end
+
+--- A state may name any container, so the reuse hook must find that it is the one described. Values in its
+--- environment may have been rotated and its tag may have moved, and it is never replaced.
+---@param client moonpit.Client
+---@param spec moonpit.Spec
+---@param container moonpit.Container
+local function verify(client, spec, container)
+  local live, env = client.backend:environment(container.state), {}
+  for name, value in pairs(spec.env or {}) do
+    env[name] = live[name] or value
+  end
+  local request = Provisioner.reuse_request(client, specs.new(spec, { env = next(env) and env or nil }), container)
+  request.image_changed = false
+  local verdict, err = errors.attempt(client.policy.decide, client.policy, "reuse", request, Provisioner.VERDICT)
+  if err and not err:is("ContainerNotRunningError") then error(err) end
+  if verdict ~= "replace" then return end
+  local message = 'the container "%s" is not the one described, and resume never replaces one; delete it first'
+  local details = { name = container.name, container = container, reason = "different_spec" }
+  errors.raise("SpecMismatchError", message:format(container.name), details)
+end
+
+--- The container as it is: the state's own, or the one that an earlier resume made in its place.
+---@param client moonpit.Client
+---@param state moonpit.State
+---@param spec moonpit.Spec
+---@param settings moonpit.SandboxOptions
+---@return moonpit.Sandbox?
+local function take(client, state, spec, settings)
+  local found = client.backend:inspect(state.id) or client.backend:find(spec.name)
+  if not found then return nil end
+  if found.status == "removing" then return client.backend:remove(found.id) end -- which waits for it to go
+  local container = Container.new(client, found, spec)
+  verify(client, spec, container)
+  sandboxes.admit(container, settings)
+  if found.status ~= "running" then client.backend:act(found.id, found.status == "paused" and "unpause" or "start") end
+  container:require_running()
+  local box = furnish(sandboxes.over(container, settings), state)
+  box.resumed = found.status == "running" and "running" or "started"
+  return box
+end
+
+--- The container gets its name only once it is restored, so that no other resume takes it half filled.
+---@param client moonpit.Client
+---@param state moonpit.State
+---@param spec moonpit.Spec
+---@param settings moonpit.SandboxOptions
+---@param options moonpit.ResumeOptions
+---@return moonpit.Sandbox? box nil if another resume was first
+local function recreate(client, state, spec, settings, options)
+  local snapshot <close> = open_snapshot(state, options)
+  local interim = "moonpit-resuming-" .. text.hex(core.random(6))
+  local container = Provisioner.launch(client, spec, { on_progress = options.on_progress, interim_name = interim })
+  local box
+  local guard <close> = tables.guard(function(err)
+    if box then box:close(err) end
+    client.backend:discard(container.id)
+  end)
+  box = furnish(sandboxes.over(container, settings), state, snapshot)
+  local _, err = errors.attempt(client.backend.rename, client.backend, container.id, spec.name)
+  if err and client.backend:find(spec.name) then return nil end
+  if err then error(err) end
+  container:require_running()
+  box.resumed, guard.action = snapshot and "restored" or "recreated", nil
+  return box
+end
+
+--- A sandbox in the state's container if that exists, and else in a new one with the last snapshot. Closing it
+--- leaves the container.
+---@param client moonpit.Client
+---@param saved string from box:state()
+---@param options moonpit.ResumeOptions?
+---@return moonpit.Sandbox?
+---@return moonpit.Error?
+function resume.resume(client, saved, options)
+  check.value(client, Client.RULE, "the client")
+  check.value(saved, check.string, "a state")
+  options = check.options(options, RESUME, "resume option")
+  return client:perform("resume", nil, function()
+    local state = states.decode(saved, sandboxes.OPTIONS)
+    local spec, settings = complete(client, state, options)
+    return take(client, state, spec, settings)
+      or recreate(client, state, spec, settings, options)
+      or take(client, state, spec, settings)
+      or errors.raise("SandboxGoneError", "the container was removed during the resume; retry", { retryable = true })
+  end)
+end
+
+local Forks = {
+  __close = function(forks, err)
+    for _, box in ipairs(forks) do
+      box:close(err)
+    end
+  end,
+}
+
+--- Managed sandboxes that each start from the state's snapshot, as a list for a `<close>` variable.
+---@param client moonpit.Client
+---@param saved string from box:state()
+---@param options moonpit.ResumeOptions?
+---@return moonpit.Sandbox[]?
+---@return moonpit.Error?
+function resume.fork(client, saved, options)
+  check.value(client, Client.RULE, "the client")
+  check.value(saved, check.string, "a state")
+  options = check.options(options, FORK, "fork option")
+  return client:perform("fork", nil, function()
+    local state = states.decode(saved, sandboxes.OPTIONS)
+    local spec, settings = complete(client, state, options)
+    local snapshot <close> = open_snapshot(state, options) or refuse { "snapshot" }
+    local nameless, forks = tables.copy(spec), setmetatable({}, Forks)
+    nameless.name, settings.on_progress = nil, options.on_progress
+    local guard <close> = tables.guard(function(err)
+      Forks.__close(forks, err)
+    end)
+    for index = 1, options.count or 1 do
+      forks[index] = furnish(managed.start(client, nameless, settings), state, snapshot)
+    end
+    guard.action = nil
+    return forks
+  end)
+end
+
+return resume

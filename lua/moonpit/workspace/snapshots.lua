@@ -1,0 +1,95 @@
+-- box:snapshot, box:restore and box:diff.
+local Snapshot = require "moonpit.workspace.snapshot"
+local Writer = require "moonpit.workspace.writer"
+local check = require "moonpit.base.check"
+local file_error = require "moonpit.base.file_error"
+local restore = require "moonpit.workspace.restore"
+local scope = require "moonpit.workspace.scope"
+local stores = require "moonpit.workspace.store"
+local tables = require "moonpit.base.tables"
+local tree = require "moonpit.tree"
+
+local snapshots = {}
+
+---@class moonpit.SnapshotOptions
+---@field exclude string|string[]|nil glob patterns
+---@field store moonpit.Store?
+---@field max_bytes integer|false|nil
+---@field max_entries integer|false|nil
+---@field user string|integer|nil
+---@field on_progress fun(counts: moonpit.TreeCounts, path: string)? while saving
+
+---@class moonpit.SnapshotResult: moonpit.TreeResult
+---@field path string
+---@field sha256 string
+---@field omitted string[] mounts and ephemeral entries
+
+snapshots.LIMIT = check.or_false(check.integer(1))
+
+local READING = {
+  exclude = check.either(check.string, check.list_of(check.string)),
+  store = stores.RULE,
+  max_bytes = snapshots.LIMIT,
+  max_entries = snapshots.LIMIT,
+  user = check.user,
+}
+local SAVING = tables.merge(READING, { on_progress = check.callback })
+local MAX_PATH = 4095
+
+--- The workspace, with whatever a restore could not write again marked to be skipped.
+---@param place moonpit.Scope
+---@return moonpit.Source
+local function workspace(place)
+  local source = place.channel:source(place.root, scope.patterns(place))
+  return function(visit)
+    source(function(entry, read)
+      if entry.path == "" and entry.type ~= "directory" then error(file_error.new("not_a_directory", place.root)) end
+      if #place.root + #entry.path >= MAX_PATH - 2 then entry.problem = "too long a path" end
+      visit(entry, read)
+    end)
+  end
+end
+
+---@param context moonpit.Context
+---@param name string
+---@param options moonpit.SnapshotOptions?
+---@return moonpit.SnapshotResult
+function snapshots.save(context, name, options)
+  check.value(name, check.word, "the host path")
+  options = check.options(options, SAVING, "snapshot option")
+  local place = scope.of(context, context:locate(".", "read", "snapshot", options), options)
+  local record = { exclude = place.exclude, omitted = tables.keys(place.omitted), skipped = {} }
+  local settings = scope.settings(context, "download", place.root, options)
+  settings.on_progress = options.on_progress
+  function settings.on_skip(path)
+    if path == "" then error(file_error.new("permission_denied", place.root, "was skipped by the entry hook")) end
+    table.insert(record.skipped, path)
+  end
+  local counts, sha256
+  stores.save(options.store, name, function(write)
+    local writer <close> = Writer.new(name, record, write)
+    counts = tree.copy(workspace(place), writer, settings)
+    sha256 = writer.sha256
+  end)
+  context.last_snapshot = Snapshot.reference_to(name, sha256, options.store)
+  return tables.merge(counts, { path = context.last_snapshot.name, sha256 = sha256, omitted = record.omitted })
+end
+
+---@param operation string
+---@param access "read"|"write"
+---@param action function
+---@return fun(context: moonpit.Context, name: string, options: moonpit.SnapshotOptions?): moonpit.Differences
+local function reading(operation, access, action)
+  return function(context, name, options)
+    check.value(name, check.word, "the host path")
+    options = check.options(options, READING, operation .. " option")
+    local root = context:locate(".", access, operation, options)
+    local snapshot <close> = Snapshot.open(name, options)
+    return action(context, root, snapshot, options)
+  end
+end
+
+snapshots.restore = reading("restore", "write", restore.apply)
+snapshots.diff = reading("diff", "read", restore.compare)
+
+return snapshots

@@ -1,0 +1,114 @@
+-- Where snapshots are kept: in the host's files, or in a store that the caller gives.
+local check = require "moonpit.base.check"
+local core = require "moonpit.core"
+local errors = require "moonpit.errors"
+local file_error = require "moonpit.base.file_error"
+local host = require "moonpit.base.host"
+local paths = require "moonpit.base.paths"
+local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
+
+local on_host = file_error.on_host
+
+local stores = {}
+
+--- Each returns a true value, or nil and a message.
+---@class moonpit.Store
+---@field save fun(name: string, read: fun(): string?): any, any called only with a whole snapshot
+---@field load fun(name: string, write: fun(bytes: string)): any, any
+
+---@alias moonpit.Produce fun(write: fun(bytes: string))
+
+stores.RULE = check.rule("a table with the functions save and load", function(store)
+  return type(store) == "table" and type(store.save) == "function" and type(store.load) == "function"
+end)
+
+local SPOOL = "a temporary file"
+local SYNC_EVERY = 1 << 20
+
+---@param verb string
+---@param name string
+---@param ok any
+---@param problem any
+local function require_success(verb, name, ok, problem)
+  if ok then return end
+  if errors.is(problem) then error(problem) end
+  local reason = text.printable(tostring(problem or "it did not return true"))
+  local message = ("the store did not %s %s: %s; check the store, and retry"):format(verb, text.quote(name), reason)
+  errors.raise("SandboxError", message, { code = "store_failed", cause = problem, path = name })
+end
+
+---@param path string
+---@return moonpit.core.Descriptor
+local function open_folder(path)
+  host.make_folders(path)
+  return on_host(path, core.open(nil, path, "folder", true))
+end
+
+--- The new file takes the name only when all of it is on the disk.
+---@param path string
+---@param produce moonpit.Produce
+local function save_file(path, produce)
+  local kind = host.type_of(path)
+  if kind == "directory" or path:sub(-1) == "/" then error(file_error.new("is_directory", path)) end
+  if kind and kind ~= "file" then error(file_error.new("not_a_file", path)) end
+  local parent, name = paths.split(host.real_path(path))
+  local folder <close> = open_folder(parent)
+  local draft, unsynced = host.temporary_name(), 0
+  local file <close> = on_host(path, core.open(folder, draft, "new"))
+  local guard <close> = tables.guard(function()
+    core.unlink(folder, draft)
+  end)
+  produce(function(bytes)
+    host.write(file, bytes, path)
+    unsynced = unsynced + #bytes
+    if unsynced < SYNC_EVERY then return end
+    core.start_sync(file)
+    unsynced = 0
+  end)
+  on_host(path, core.sync(file))
+  on_host(path, core.rename(folder, draft, name))
+  guard.action = nil
+  core.sync(folder) -- some file systems cannot, and the snapshot is whole either way
+end
+
+---@param store moonpit.Store?
+---@param name string
+---@param produce moonpit.Produce
+function stores.save(store, name, produce)
+  if not store then return save_file(name, produce) end
+  local spool <close> = host.spool()
+  produce(function(bytes)
+    host.write(spool, bytes, SPOOL)
+  end)
+  on_host(SPOOL, spool:rewind())
+  require_success("save", name, store.save(name, host.reader(spool, SPOOL)))
+end
+
+--- A file that can be read several times, and that the caller closes.
+---@param store moonpit.Store?
+---@param name string
+---@param limit number bytes
+---@return moonpit.core.Descriptor
+function stores.load(store, name, limit)
+  if not store then
+    local kind = host.type_of(name) or "file"
+    if kind ~= "file" then error(file_error.new(kind == "directory" and "is_directory" or "not_a_file", name)) end
+    return on_host(name, core.open(nil, name, "file", true))
+  end
+  local spool = host.spool()
+  local guard <close> = tables.guard(function()
+    spool:close()
+  end)
+  local function write(bytes)
+    limit = limit - #bytes
+    if limit < 0 then error(file_error.new("too_large", name, "is over max_bytes; raise that if you trust it")) end
+    host.write(spool, bytes, SPOOL)
+  end
+  require_success("load", name, store.load(name, write))
+  on_host(SPOOL, spool:rewind())
+  guard.action = nil
+  return spool
+end
+
+return stores
