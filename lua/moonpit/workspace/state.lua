@@ -6,6 +6,7 @@ local format = require "moonpit.workspace.format"
 local json = require "moonpit.base.json"
 local names = require "moonpit.spec.labels"
 local outline = require "moonpit.spec.outline"
+local specs = require "moonpit.spec"
 local stores = require "moonpit.workspace.store"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
@@ -32,7 +33,7 @@ local function read_outline(given)
   local spec = tables.merge(given.spec)
   spec.env = nil
   local ok, filtered = pcall(outline.of, spec) -- a field's rule may raise
-  if not (ok and filtered.spec.image) then return nil end
+  if not (ok and pcall(specs.new, filtered.spec)) then return nil end
   tables.append(filtered.withheld, given.withheld)
   filtered.env = json.list(given.env)
   return filtered
@@ -98,6 +99,7 @@ end
 ---@return moonpit.State
 function states.decode(encoded, sandbox_rules)
   if #encoded > MAX_SIZE then error(malformed("it is too large")) end
+  if not utf8.len(encoded) then error(malformed("it is not UTF-8")) end
   local given, problem = json.decode(encoded)
   if type(given) ~= "table" or math.type(given.format) ~= "integer" then error(malformed(problem or "it has no format")) end
   if given.format ~= states.VERSION then
