@@ -47,6 +47,8 @@ enum operation_code {
   OP_TYPE,
   OP_CONTROL,
   OP_PROCESSES,
+  OP_CONFINE = 20,
+  OP_STAT_ANYWHERE = 21,
   OP_SURVEY = 24,
   OP_MOUNTS = 25,
   OP_LIMIT,
@@ -59,6 +61,10 @@ enum status {
   STATUS_SUPERSEDED,
   STATUS_BAD_PATTERN,
   STATUS_BAD_REQUEST,
+  STATUS_NOT_GRANTED = 1020,
+  STATUS_READ_ONLY,
+  STATUS_NEW_PATH_NOT_GRANTED,
+  STATUS_NEW_PATH_READ_ONLY,
 };
 
 enum run_flag { RUN_STDIN = 1, RUN_SPLIT = 2, RUN_SCRIPT = 4, RUN_TERMINAL = 8 };
@@ -75,6 +81,7 @@ enum write_flag {
   WRITE_FORCE = 32,
 };
 enum walk_flag { WALK_RECURSIVE = 1, WALK_CONTENTS = 2 };
+enum grant_flag { GRANT_WRITABLE = 1, GRANT_RESOLVE = 2 };
 enum survey_flag { SURVEY_EXCLUDED = 1, SURVEY_LINKED = 2 };
 enum search_flag { SEARCH_REGEX = 1, SEARCH_IGNORE_CASE = 2 };
 enum line_flag { LINE_MATCHES = 1, LINE_CUT = 2 };
