@@ -1,8 +1,8 @@
 local moonpit = require "moonpit"
 local support = require "tests.support"
-local workspaces = require "tests.support.workspaces"
+local snapshots = require "tests.support.snapshots"
 
-local must, fails, run, listing = support.must, support.fails, workspaces.run, workspaces.listing
+local must, fails, run, listing = support.must, support.fails, snapshots.run, snapshots.listing
 
 -- Adds, removes and alters entries at random, from the seed in argv.
 local SHUFFLE = [[
@@ -33,7 +33,7 @@ for folder, _, _ in list(os.walk(b"."))[1:]: os.chmod(folder, random.choice([0o7
 ]]
 
 describe("box:restore and box:diff", function()
-  workspaces.behaves("find every difference, and rewrite nothing else", {}, function(box, path)
+  snapshots.behaves("find every difference, and rewrite nothing else", {}, function(box, path)
     run(box, "mkdir -p d gone/in; for f in same sly mode touched d/kind gone/in/f; do echo 1 >$f; done; ln -s same l")
     local expected, inodes = listing(box), "stat -c '%i %z' same; stat -c %i mode touched"
     must(box:snapshot(path))
@@ -54,7 +54,7 @@ describe("box:restore and box:diff", function()
     assert.equal(0, must(box:restore(path)).written)
   end)
 
-  workspaces.behaves("never write through links, and open what was shut", {}, function(box, path)
+  snapshots.behaves("never write through links, and open what was shut", {}, function(box, path)
     run(box, "mkdir -p d shut/deep; echo 1 | tee d/f soft hard shut/deep/f")
     local expected = listing(box)
     must(box:snapshot(path))
@@ -71,7 +71,7 @@ describe("box:restore and box:diff", function()
   end)
 
   local mounted = { spec = { tmpfs = { "/workspace", "/workspace/m[1] x/in" } } }
-  workspaces.behaves("leave mounts, ephemeral entries and exclusions alone", mounted, function(box, path, client)
+  snapshots.behaves("leave mounts, ephemeral entries and exclusions alone", mounted, function(box, path, client)
     box.context.ephemeral = { ["/workspace/token"] = true }
     run(box, "echo 1 | tee kept token a.log 'm[1] x/in/f'")
     assert.same({ "m[1] x/in", "token" }, must(box:snapshot(path, { exclude = "*.log" })).omitted)
@@ -92,7 +92,7 @@ describe("box:restore and box:diff", function()
     assert.equal("f\n", run(other, "ls kept"))
   end)
 
-  workspaces.behaves("change nothing for an archive that is unsafe, damaged or too large", {}, function(box, path)
+  snapshots.behaves("change nothing for an archive that is unsafe, damaged or too large", {}, function(box, path)
     run(box, "echo saved >a; seq 20000 >b")
     must(box:snapshot(path .. ".gz"))
     must(box:snapshot(path))
@@ -112,7 +112,7 @@ describe("box:restore and box:diff", function()
     refused("bad_archive", packed:sub(1, #packed // 2))
     refused("bad_archive", (whole:gsub("saved", "sAved")))
     refused("bad_archive", (whole:gsub("moonpit snap", "moonpit_snap")))
-    refused("bad_archive", workspaces.tar({ { "a", "0", "x" }, { "b", "0", "y" } }):sub(1, 1024))
+    refused("bad_archive", snapshots.tar({ { "a", "0", "x" }, { "b", "0", "y" } }):sub(1, 1024))
     refused("UnsupportedError", (whole:gsub("snapshot 1", "snapshot 2")))
     for name, entries in pairs {
       ["/tmp/x"] = { { "a", "0" }, { "/tmp/x", "0" } },
@@ -120,14 +120,14 @@ describe("box:restore and box:diff", function()
       ["l/x"] = { { "l", "2", "/tmp" }, { "l/x", "0" } },
       h = { { "h", "1", "/etc/passwd" } },
     } do
-      assert.equal(name, refused("unsafe_archive", workspaces.tar(entries)).entry)
+      assert.equal(name, refused("unsafe_archive", snapshots.tar(entries)).entry)
     end
     assert.equal(before, listing(box))
   end)
 
-  workspaces.behaves("take a user's own tar, and a snapshot of format 1", {}, function(box, path)
+  snapshots.behaves("take a user's own tar, and a snapshot of format 1", {}, function(box, path)
     local entries = { { "z/deep/f", "0", "one" }, { "a", "0", "two" }, { "z/h", "1", "a" }, { "p", "6" } }
-    support.write_file(path, workspaces.tar(entries))
+    support.write_file(path, snapshots.tar(entries))
     run(box, "touch old")
     assert.same({ { path = "p", reason = "a fifo" } }, must(box:restore(path)).skipped)
     assert.equal("a\nz\nonetwotwo", run(box, "ls; cat z/deep/f a z/h"))

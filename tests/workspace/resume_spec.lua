@@ -4,9 +4,9 @@ local owned = require "tests.support.owned"
 local program = require "tests.support.program"
 local support = require "tests.support"
 local tables = require "moonpit.base.tables"
-local workspaces = require "tests.support.workspaces"
+local snapshots = require "tests.support.snapshots"
 
-local must, fails, run = support.must, support.fails, workspaces.run
+local must, fails, run = support.must, support.fails, snapshots.run
 
 --- A named sandbox in which "note" was "saved" at the snapshot and is "newer" now.
 local function with_state(title, spec, options, body)
@@ -58,12 +58,14 @@ describe("moonpit.resume", function()
   end)
 
   local restricted = { read_only = true, tmpfs = { ["/workspace"] = "size=8m" }, user = 1000, pids_limit = 33 }
-  with_state("keeps a restricted sandbox restricted", restricted, { max_output_size = 99 }, function(client, state, it)
+  local options = { max_output_size = 99, confine = { ["/usr"] = "read" } }
+  with_state("keeps a restricted sandbox restricted", restricted, options, function(client, state, it)
     must(it.provisioner:delete(it.container))
     local box <close> = must(moonpit.resume(client, state))
     local probe = "id -u; ls /sys/class/net; grep -E 'CapBnd|NoNewPrivs' /proc/self/status | cut -f2; cat note"
     assert.equal("1000\nlo\n0000000000000000\n1\nsaved\n", run(box, probe))
-    fails("read_only", box:write("/tmp/x", ""))
+    assert.matches("Read%-only", box:execute("touch /tmp/x").output)
+    fails("FileError", box:read("/etc/passwd"))
     assert.equal(99, #box:execute("seq 1000").output)
     local label = "agent-container-sandbox.spec-fingerprint"
     assert.equal(it.container.labels[label], box.container.labels[label])
@@ -75,11 +77,11 @@ describe("moonpit.resume", function()
     assert.is_nil(it.container.labels["moonpit.spec"]:find("hunter"))
     local missing = fails("incomplete_state", moonpit.resume(client, state)).missing
     assert.same({ "env.KEY", "env.OWN", "spec.cap_add", "spec.labels" }, missing)
-    local options = { env = { KEY = "k", OWN = "o" }, spec = { cap_add = { "CHOWN" } } }
-    assert.same({ "spec.labels" }, fails("incomplete_state", moonpit.resume(client, state, options)).missing)
-    options.spec.labels = spec.labels
+    local given = { env = { KEY = "k", OWN = "o" }, spec = { cap_add = { "CHOWN" } } }
+    assert.same({ "spec.labels" }, fails("incomplete_state", moonpit.resume(client, state, given)).missing)
+    given.spec.labels = spec.labels
     for _, expected in ipairs { "running", "restored" } do
-      local box <close> = must(moonpit.resume(client, state, options))
+      local box <close> = must(moonpit.resume(client, state, given))
       assert.same({ expected, "k o\n" }, { box.resumed, run(box, "echo $KEY $OWN") })
       must(it.provisioner:delete(box.container))
     end

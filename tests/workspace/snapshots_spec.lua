@@ -2,14 +2,14 @@ local Daemon = require "tests.support.daemon"
 local moonpit = require "moonpit"
 local owned = require "tests.support.owned"
 local support = require "tests.support"
-local workspaces = require "tests.support.workspaces"
+local snapshots = require "tests.support.snapshots"
 
-local must, fails, run, listing = support.must, support.fails, workspaces.run, workspaces.listing
+local must, fails, run, listing = support.must, support.fails, snapshots.run, snapshots.listing
 
 local ODD_NAMES = { "a:b", "space ", "new\nline", "-dash", "caf\xE9", "e\u{301}", "\u{E9}", "[*?\\", ("n"):rep(251) }
 
 describe("box:snapshot", function()
-  workspaces.behaves("writes a private tar that tar extracts exactly, without a word", {}, function(box, _, _, folder)
+  snapshots.behaves("writes a private tar that tar extracts exactly, without a word", {}, function(box, _, _, folder)
     for _, name in ipairs(ODD_NAMES) do
       must(box:write("odd/" .. name, name))
     end
@@ -22,7 +22,7 @@ describe("box:snapshot", function()
       assert.equal(magic, support.read_file(path):sub(1, 4))
       assert.equal("600\n", (support.shell("stat -c %a " .. path)))
       local script = "mkdir %s.out && cd %s.out && tar -xpf %s && %s"
-      assert.equal(expected, (support.shell(script:format(path, path, path, workspaces.LISTING))))
+      assert.equal(expected, (support.shell(script:format(path, path, path, snapshots.LISTING))))
       assert.same({ added = {}, changed = {}, removed = {}, skipped = {} }, box:diff(path))
       if extension == "tar" then
         assert.equal(saved.sha256 .. "  -\n", (support.shell(("head -c -76 %s | sha256sum"):format(path))))
@@ -30,7 +30,7 @@ describe("box:snapshot", function()
     end
   end)
 
-  workspaces.behaves("keeps a venv that runs elsewhere, and lists what it skips", {}, function(box, path, client)
+  snapshots.behaves("keeps a venv that runs elsewhere, and lists what it skips", {}, function(box, path, client)
     run(box, "python3 -m venv --without-pip v && mkfifo pipe && echo secret >shut && chmod 0 shut")
     local skipped = { { path = "pipe", reason = "a fifo" }, { path = "shut", reason = "permission_denied" } }
     assert.same(skipped, must(box:snapshot(path)).skipped)
@@ -41,7 +41,7 @@ describe("box:snapshot", function()
     assert.equal("pipe\nshut\nv\n", run(box, "ls"))
   end)
 
-  workspaces.behaves("leaves the previous one when it fails", {}, function(box, path, _, folder)
+  snapshots.behaves("leaves the previous one when it fails", {}, function(box, path, _, folder)
     run(box, "echo one >a; head -c 20000000 /dev/zero >b")
     must(box:snapshot(path))
     local before = support.shell("sha256sum " .. path)
@@ -59,7 +59,7 @@ describe("box:snapshot", function()
     end, 'did you mean "exclude"')
   end)
 
-  workspaces.behaves("goes to and comes from a store of the caller's", {}, function(box)
+  snapshots.behaves("goes to and comes from a store of the caller's", {}, function(box)
     local kept, store = {}, {}
     function store.save(name, read)
       kept[name] = ""
@@ -96,7 +96,7 @@ describe("box:snapshot", function()
       if event.operation == "snapshot" then heard[event.type] = event.host_path end
     end,
   }
-  workspaces.behaves("answers to the policy", { policy = policy }, function(box, path)
+  snapshots.behaves("answers to the policy", { policy = policy }, function(box, path)
     run(box, "echo hunter2 >.env")
     assert.equal(".env", must(box:snapshot(path)).skipped[1].path)
     assert.is_nil(support.read_file(path):find("hunter2"))
@@ -104,7 +104,7 @@ describe("box:snapshot", function()
     fails("PolicyError", box:restore(path))
   end)
 
-  workspaces.behaves("needs the guest", { channels = { "plain" } }, function(box, path)
+  snapshots.behaves("needs the guest", { channels = { "plain" } }, function(box, path)
     fails("UnsupportedError", box:snapshot(path))
   end)
 

@@ -240,11 +240,13 @@ function Cursor:__close()
 end
 
 --- Visits copies of the entries. Content that the visitor does not read costs little.
+---@param only table<string, any>? the paths to visit, with the folders above them
 ---@return moonpit.Source
-function Archive:source()
+function Archive:source(only)
   return function(visit)
     local uses = {}
-    for _, entry in pairs(self.entries) do
+    for path in pairs(only or self.entries) do
+      local entry = self.entries[path]
       if entry.member then uses[entry.member] = (uses[entry.member] or 0) + 1 end
     end
     local state = { archive = self, reader = self:reader(), member = 0, uses = uses, offsets = {}, spooled = 0 }
@@ -259,7 +261,7 @@ function Archive:source()
       end)
       if entry.member then uses[entry.member] = uses[entry.member] - 1 end
       for _, path in ipairs(entry.children or {}) do
-        send(self.entries[path])
+        if not only or only[path] ~= nil then send(self.entries[path]) end
       end
     end
     send(self.entries[""])

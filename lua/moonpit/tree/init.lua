@@ -1,5 +1,6 @@
 -- Trees: a stream of entries from a source to a sink, with one step of checking between them.
 local check = require "moonpit.base.check"
+local default_entry_hook = require "moonpit.policy.entry"
 local errors = require "moonpit.errors"
 local file_error = require "moonpit.base.file_error"
 local glob = require "moonpit.base.glob"
@@ -69,11 +70,12 @@ end)
 ---@param settings moonpit.TreeSettings
 ---@return moonpit.Entry?
 ---@return string? reason
-local function admit(entry, depth, settings)
+function tree.admit(entry, depth, settings)
   if entry.problem then return nil, entry.problem end
   if not COUNTERS[entry.type] then return nil, "a " .. entry.type end
   if depth > tree.MAX_DEPTH then return nil, ("over %d folders deep"):format(tree.MAX_DEPTH) end
   if entry.type == "symlink" and not check.word.accepts(entry.target) then return nil, "a link to nothing" end
+  if settings.snapshot and settings.policy:is_only("entry", default_entry_hook) then return entry end -- it would agree
   local path, kind, size = entry.path, entry.type, entry.size
   local request = { entry = entry, direction = settings.direction, snapshot = settings.snapshot }
   local verdict = settings.policy:decide("entry", request, VERDICT)
@@ -139,7 +141,7 @@ function tree.copy(source, sink, settings)
     if seen > 1 or path ~= "" then leave_folders_before(path, open, sink) end
     passed_over = path
     if path ~= "" and glob.matches(settings.excluded, path) then return end
-    local entry, reason = admit(given, #open, settings)
+    local entry, reason = tree.admit(given, #open, settings)
     if not entry then return skip(path, reason) end
     passed_over = nil
 

@@ -8,7 +8,7 @@ local json = require "moonpit.base.json"
 local loop = require "moonpit.loop"
 local text = require "moonpit.base.text"
 
-local format = { VERSION = 1, MAX_RECORD = 4 << 20 }
+local format = { VERSION = 1, MAX_RECORD = 1 << 20 }
 
 --- What a restore leaves alone.
 ---@class moonpit.SnapshotRecord
@@ -120,19 +120,18 @@ end
 ---@return string tail
 ---@return moonpit.core.Digest digest of all but the last line
 local function skim(read)
-  local digest, head, unhashed, pieces, held = core.sha256(), "", "", {}, 0
+  local digest, head, pieces, held = core.sha256(), "", {}, 0
   for bytes in read do
     if #head < #format.MARK then head = head .. bytes:sub(1, #format.MARK) end
-    unhashed = unhashed .. bytes
-    digest:add(unhashed:sub(1, -LAST_LINE - 1))
-    unhashed = unhashed:sub(-LAST_LINE)
     pieces[#pieces + 1], held = bytes, held + #bytes
     while held - #pieces[1] >= format.MAX_RECORD + LAST_LINE do
+      digest:add(pieces[1])
       held = held - #table.remove(pieces, 1)
     end
     loop.pause()
   end
-  return head, table.concat(pieces), digest
+  local tail = table.concat(pieces)
+  return head, tail, digest:add(tail:sub(1, -LAST_LINE - 1))
 end
 
 ---@param encoded string

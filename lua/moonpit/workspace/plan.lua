@@ -141,13 +141,37 @@ function Plan:finish_folders(sink, order, touched, on_refusal)
   end
 end
 
+--- Writes what is missing, and reads no more of the archive than that needs.
+---@private
+---@param sink moonpit.GuestSink
+---@param archive moonpit.Archive
+---@param order string[]
+---@return integer written files and links
+function Plan:write_missing(sink, archive, order)
+  local missing, written = {}, 0
+  for _, path in ipairs(order) do
+    if self.stale[path] or not self.present[path] then
+      missing[path] = true
+    elseif self.wanted[path].type == "directory" then
+      missing[path] = false -- only passed through
+    end
+  end
+  archive:source(missing)(function(stored, read)
+    loop.pause()
+    if not missing[stored.path] then return end
+    sink:add(self.wanted[stored.path], read)
+    if stored.type ~= "directory" then written = written + 1 end
+  end)
+  return written
+end
+
 --- Every step is safe to repeat, so a restore that was cut short can be run again.
 ---@param sink moonpit.GuestSink
----@param source moonpit.Source the snapshot's content
+---@param archive moonpit.Archive
 ---@param order string[]
 ---@param on_refusal fun(entry: moonpit.Entry) hears of a mode that could not be set
 ---@return integer written files and links
-function Plan:carry_out(sink, source, order, on_refusal)
+function Plan:carry_out(sink, archive, order, on_refusal)
   local removals, touched = self:removals(sink.root)
   for _, folder in ipairs(self.folders) do
     local shut = folder.mode & OWNER_ALL ~= OWNER_ALL
@@ -157,14 +181,7 @@ function Plan:carry_out(sink, source, order, on_refusal)
     sink:remove(live) -- never overwritten, which would reach through a link
   end
   sink:finish()
-  local written = 0
-  source(function(stored, read)
-    local wanted = self.wanted[stored.path]
-    loop.pause()
-    if not wanted or self.present[wanted.path] and not self.stale[wanted.path] then return end
-    sink:add(wanted, read)
-    if wanted.type ~= "directory" then written = written + 1 end
-  end)
+  local written = self:write_missing(sink, archive, order)
   for _, wanted in ipairs(self.adjusted) do
     sink:set_attributes(wanted, wanted.mode, on_refusal)
   end

@@ -1,7 +1,9 @@
 -- Compares a workspace with an open snapshot, and makes it equal.
 local Plan = require "moonpit.workspace.plan"
-local Snapshot = require "moonpit.workspace.snapshot"
+local default_entry_hook = require "moonpit.policy.entry"
 local file_error = require "moonpit.base.file_error"
+local glob = require "moonpit.base.glob"
+local loop = require "moonpit.loop"
 local paths = require "moonpit.base.paths"
 local scope = require "moonpit.workspace.scope"
 local tables = require "moonpit.base.tables"
@@ -26,47 +28,56 @@ local restore = {}
 ---@field largest integer
 ---@field max_entries integer
 
-local OWNER_ALL, ROOT_MODE, MAX_PATH = tonumber("700", 8), tonumber("755", 8), 4095
-
-local function nothing() end
+local OWNER_ALL, ROOT_MODE = tonumber("700", 8), tonumber("755", 8)
+local MAX_PATH, ENAMETOOLONG, NONE = 4095, 36, {}
 
 --- Takes the snapshot's entries past the policy, without their content.
+---@param comparison moonpit.Comparison
+---@param archive moonpit.Archive
+---@param settings moonpit.TreeSettings
+local function choose_wanted(comparison, archive, settings)
+  local place, order = comparison.place, comparison.order
+  local hooked = not settings.policy:is_only("entry", default_entry_hook) -- a hook may change what it is given
+  local function choose(stored, depth)
+    local path = stored.path
+    loop.pause()
+    if path ~= "" and glob.matches(place.exclude, path) then return end
+    if #place.root + #path >= MAX_PATH then error(file_error.from_errno(ENAMETOOLONG, paths.join(place.root, path))) end
+    local entry, reason = nil, "a mount or an ephemeral entry here" ---@type moonpit.Entry?, string?
+    if not place.omitted[path] then
+      entry, reason = tree.admit(hooked and tables.merge(stored) or stored, depth, settings)
+    end
+    if not entry then
+      comparison.spared[path] = true
+      return table.insert(comparison.skipped, { path = path, reason = reason })
+    end
+    if hooked then entry.digest = stored.digest end
+    comparison.wanted[path], order[#order + 1] = entry, path
+    for _, child in ipairs(stored.children or NONE) do
+      choose(archive.entries[child], depth + 1)
+    end
+  end
+  choose(archive.entries[""], 0)
+end
+
 ---@param context moonpit.Context
 ---@param root string
 ---@param snapshot moonpit.Snapshot
 ---@param options moonpit.SnapshotOptions
 ---@return moonpit.Comparison
 local function prepare(context, root, snapshot, options)
-  local place, archive = scope.of(context, root, options), snapshot.archive
-  local wanted, order, spared = {}, {}, {}
-  local settings = scope.settings(context, "upload", archive.path, options)
-  settings.excluded, settings.max_entries = tables.copy(place.exclude), math.maxinteger -- the archive has been counted
-  function settings.on_skip(path)
-    spared[path] = true
-  end
-  local sink = { leave = nothing, finish = nothing }
-  function sink.add(_, entry)
-    if #root + #entry.path >= MAX_PATH then error(file_error.from_errno(36, paths.join(root, entry.path))) end
-    entry.digest = archive.entries[entry.path].digest
-    wanted[entry.path], order[#order + 1] = entry, entry.path
-  end
-  local result = tree.copy(function(visit)
-    archive:source()(function(entry, read)
-      if place.omitted[entry.path] then entry.problem = "a mount or an ephemeral entry here" end
-      visit(entry, read)
-    end)
-  end, sink, settings)
-  if not wanted[""] then error(file_error.new("permission_denied", root, "was skipped by the policy's entry hook")) end
-
+  local place, settings = scope.of(context, root, options), scope.settings(context, "upload", root, options)
+  local comparison = { place = place, wanted = {}, order = {}, spared = {}, skipped = {} }
+  comparison.largest, comparison.max_entries = snapshot.largest, settings.max_entries
+  choose_wanted(comparison, snapshot.archive, settings)
+  if comparison.spared[""] then error(file_error.new("permission_denied", root, "was skipped by the entry hook")) end
   tables.append(place.exclude, snapshot.record.exclude)
   for _, path in ipairs(snapshot.record.omitted) do
     place.omitted[path] = true
   end
   for _, path in ipairs(snapshot.record.skipped) do
-    spared[path] = true
+    comparison.spared[path] = true
   end
-  local comparison = { place = place, wanted = wanted, order = order, spared = spared, skipped = result.skipped }
-  comparison.largest, comparison.max_entries = snapshot.largest, Snapshot.limits(options).max_entries
   return comparison
 end
 
@@ -139,7 +150,7 @@ function restore.apply(context, root, snapshot, options)
   local comparison = prepare(context, root, snapshot, options)
   local sink <close> = comparison.place.channel:sink(root)
   local plan = survey_opening_folders(comparison, sink)
-  local written = plan:carry_out(sink, snapshot.archive:source(), comparison.order, function(entry)
+  local written = plan:carry_out(sink, snapshot.archive, comparison.order, function(entry)
     table.insert(comparison.skipped, { path = entry.path, reason = "its mode cannot be set by this user" })
   end)
   context.last_snapshot = snapshot.reference

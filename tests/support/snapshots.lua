@@ -2,27 +2,27 @@
 local assert = require "luassert"
 local support = require "tests.support"
 
-local workspaces = {}
+local snapshots = {}
 
 --- Runs a command that must succeed, and returns its output.
-function workspaces.run(box, command, options)
+function snapshots.run(box, command, options)
   local result = box:execute(command, options)
   assert.equal(0, result.exit_code, result.output)
   return result.output
 end
 
-workspaces.LISTING = [[
+snapshots.LISTING = [[
 export LC_ALL=C
 find . -mindepth 1 -printf '%y %m %T@ %p -> %l\0' | sort -z | tr '\0' '\n'
 find . -type f -print0 | sort -z | xargs -0r sha256sum]]
 
 --- Every entry's type, mode, time, name, target and hash.
-function workspaces.listing(box)
-  return workspaces.run(box, workspaces.LISTING, { max_output_size = false })
+function snapshots.listing(box)
+  return snapshots.run(box, snapshots.LISTING, { max_output_size = false })
 end
 
 --- A sandbox, a host file's name for a snapshot, and the client.
-function workspaces.behaves(name, setting, body)
+function snapshots.behaves(name, setting, body)
   support.in_sandbox(name, setting, function(box, client)
     local folder <close> = support.scratch()
     body(box, folder.path .. "/snapshot.tar", client, folder.path)
@@ -30,7 +30,7 @@ function workspaces.behaves(name, setting, body)
 end
 
 --- A tar of entries, each { name, type flag, content or target }.
-function workspaces.tar(entries)
+function snapshots.tar(entries)
   local blocks = {}
   for index, entry in ipairs(entries) do
     local name, flag, body = entry[1], entry[2], entry[3] or ""
@@ -46,4 +46,4 @@ function workspaces.tar(entries)
   return table.concat(blocks) .. ("\0"):rep(1024)
 end
 
-return workspaces
+return snapshots
