@@ -49,6 +49,8 @@ enum operation_code {
   OP_PROCESSES,
   OP_CONFINE = 20,
   OP_STAT_ANYWHERE = 21,
+  OP_OWNER = 22,
+  OP_IDENTITY = 23,
   OP_SURVEY = 24,
   OP_MOUNTS = 25,
   OP_LIMIT,

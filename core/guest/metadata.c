@@ -1,4 +1,4 @@
-/* STAT, MKDIR, SYMLINK, ATTRIBUTES and RENAME: each is done by the time it has started. */
+/* STAT, MKDIR, SYMLINK, ATTRIBUTES, RENAME, OWNER and IDENTITY: each is done by the time it has started. */
 #include "confine.h"
 #include "operations.h"
 #include "paths.h"
@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 struct step {
@@ -112,6 +113,33 @@ static int rename_start(struct job *job, struct reader *arguments) {
   return status ? status : succeed(job);
 }
 
+static int owner_start(struct job *job, struct reader *arguments) {
+  struct spot *spot = &((struct step *)job)->spot;
+  const char *path = get_text(arguments);
+  uid_t uid = (uid_t)get_number(arguments, 4);
+  gid_t gid = (gid_t)get_number(arguments, 4);
+  int status = arguments->bad ? STATUS_BAD_REQUEST : spot_open(spot, path, SPOT_CHANGE);
+  if (status) return status;
+  struct stat info;
+  if (fstatat(spot->folder, spot->name, &info, AT_SYMLINK_NOFOLLOW) < 0) return errno;
+  if (fchownat(spot->folder, spot->name, uid, gid, AT_SYMLINK_NOFOLLOW) < 0) return errno;
+  bool cleared = S_ISREG(info.st_mode) && (info.st_mode & (S_ISUID | S_ISGID));
+  return cleared && fchmodat(spot->folder, spot->name, info.st_mode & 07777, spot->at_flags) < 0 ? errno : succeed(job);
+}
+
+/* musl has no header for capget. */
+static int identity_start(struct job *job, struct reader *arguments) {
+  if (arguments->at != arguments->end) return STATUS_BAD_REQUEST;
+  enum { CAPABILITY_VERSION_3 = 0x20080522 };
+  uint32_t version_and_pid[2] = {CAPABILITY_VERSION_3, 0}, sets[6] = {0};
+  if (syscall(SYS_capget, version_and_pid, sets) < 0) return errno;
+  struct buffer *result = job_result(job);
+  put_number(result, geteuid(), 4);
+  put_number(result, getegid(), 4);
+  put_number(result, sets[0], 4);
+  return job_finish(job);
+}
+
 static void release(struct job *job) {
   spot_close(&((struct step *)job)->spot);
   spot_close(&((struct step *)job)->new_spot);
@@ -124,3 +152,5 @@ const struct operation symlink_operation = {.size = sizeof(struct step), .start 
 const struct operation attributes_operation = {
     .size = sizeof(struct step), .start = attributes_start, .release = release};
 const struct operation rename_operation = {.size = sizeof(struct step), .start = rename_start, .release = release};
+const struct operation owner_operation = {.size = sizeof(struct step), .start = owner_start, .release = release};
+const struct operation identity_operation = {.size = sizeof(struct job), .start = identity_start};

@@ -22,6 +22,8 @@ static const struct operation *const operations[OP_LIMIT] = {
     [OP_PROCESSES] = &processes_operation,
     [OP_CONFINE] = &confine_operation,
     [OP_STAT_ANYWHERE] = &stat_anywhere_operation,
+    [OP_OWNER] = &owner_operation,
+    [OP_IDENTITY] = &identity_operation,
     [OP_SURVEY] = &survey_operation,
     [OP_MOUNTS] = &mounts_operation,
 };

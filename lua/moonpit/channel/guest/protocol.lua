@@ -43,6 +43,8 @@ return {
     PROCESSES = 19,
     CONFINE = 20,
     STAT_ANYWHERE = 21,
+    OWNER = 22,
+    IDENTITY = 23,
     SURVEY = 24,
     MOUNTS = 25,
   },
