@@ -169,8 +169,11 @@ static int reader_read(lua_State *L) {
 }
 
 void moonpit_add_tar(lua_State *L) {
-  static const luaL_Reg writer[] = {
-      {"entry", writer_entry}, {"write", writer_write}, {"end_entry", writer_end_entry}, {"finish", writer_finish}, {NULL, NULL}};
+  static const luaL_Reg writer[] = {{"entry", writer_entry},
+                                    {"write", writer_write},
+                                    {"end_entry", writer_end_entry},
+                                    {"finish", writer_finish},
+                                    {NULL, NULL}};
   static const luaL_Reg reader[] = {{"next", reader_next}, {"read", reader_read}, {NULL, NULL}};
   static const luaL_Reg functions[] = {{"tar_writer", core_tar_writer}, {"tar_reader", core_tar_reader}, {NULL, NULL}};
   moonpit_define_type(L, WRITER, writer, writer_release);

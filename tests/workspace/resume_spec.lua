@@ -117,9 +117,13 @@ describe("moonpit.resume", function()
 
     local function answering(hook, ...)
       local answer = table.pack(...)
-      return support.connect { policy = { [hook] = function()
-        return table.unpack(answer, 1, answer.n)
-      end } }
+      return support.connect {
+        policy = {
+          [hook] = function()
+            return table.unpack(answer, 1, answer.n)
+          end,
+        },
+      }
     end
     local refusing <close> = answering("admit", nil, "not today")
     fails("PolicyError", moonpit.resume(refusing, state))

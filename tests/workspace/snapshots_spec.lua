@@ -130,8 +130,10 @@ describe("box:snapshot", function()
     local saved = support.read_file(path)
 
     run(box, "head -c 3000000 /dev/urandom >m; echo changed >z; rm ./-dash")
-    local saving <close> =
-      elsewhere("box:snapshot(path, { on_progress = function(counts) if counts.bytes > 1e6 then stall() end end })", "C")
+    local saving <close> = elsewhere(
+      "box:snapshot(path, { on_progress = function(counts) if counts.bytes > 1e6 then stall() end end })",
+      "C"
+    )
     saving:await("midway")
     saving:kill()
     assert.is_true(saved == support.read_file(path))

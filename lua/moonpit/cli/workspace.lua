@@ -20,7 +20,9 @@ end
 ---@param result moonpit.SnapshotResult
 function workspace.report.snapshot(result)
   warn_of_skipped(result)
-  console.note(("saved %d file%s, %s"):format(result.files, result.files == 1 and "" or "s", console.size(result.bytes)))
+  console.note(
+    ("saved %d file%s, %s"):format(result.files, result.files == 1 and "" or "s", console.size(result.bytes))
+  )
 end
 
 ---@param result moonpit.Differences

@@ -14,11 +14,11 @@ local loop = require "moonpit.loop"
 local process_table = require "moonpit.process.table"
 local read = require "moonpit.sandbox.read"
 local search = require "moonpit.sandbox.search"
+local snapshots = require "moonpit.workspace.snapshots"
+local states = require "moonpit.workspace.state"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
 local transfer = require "moonpit.sandbox.transfer"
-local snapshots = require "moonpit.workspace.snapshots"
-local states = require "moonpit.workspace.state"
 
 ---@class moonpit.SandboxOptions
 ---@field working_dir string?

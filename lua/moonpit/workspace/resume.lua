@@ -70,7 +70,9 @@ local function complete(client, state, options)
   given.env = next(container_env) and container_env or nil
   local spec, missing = client:resolve(given), {}
   if state.partial and not options.spec then missing.spec = true end
-  local by_policy = options.spec and #state.withheld > 0 and client:resolve(tables.merge({ image = given.image }, options.spec))
+  local by_policy = options.spec
+    and #state.withheld > 0
+    and client:resolve(tables.merge({ image = given.image }, options.spec))
   for _, name in ipairs(state.withheld) do
     local value = by_policy and by_policy[name]
     local stands_in = type(value) == "table" and pairs(value)(value) or type(value) == "string" and value ~= "none"
@@ -117,6 +119,10 @@ local function furnish(box, state, snapshot)
   context.ephemeral, context.last_snapshot = context.ephemeral or {}, state.snapshot
   if snapshot then
     restore.apply(context, context:locate(".", "write", "restore", {}), snapshot, { max_bytes = false })
+  end
+  context.secret_env = {} -- a state does not say which values a function resolved, so events show none
+  for name in pairs(context.env) do
+    context.secret_env[name] = true
   end
   for _, path in ipairs(state.ephemeral) do
     context.ephemeral[path] = true

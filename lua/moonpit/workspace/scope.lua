@@ -69,7 +69,8 @@ end
 ---@param options moonpit.SnapshotOptions
 ---@return moonpit.TreeSettings
 function scope.settings(context, direction, root, options)
-  local settings = { root = root, direction = direction, snapshot = true, policy = context.client.policy, excluded = {} }
+  local settings =
+    { root = root, direction = direction, snapshot = true, policy = context.client.policy, excluded = {} }
   return tables.merge(settings, Snapshot.limits(options))
 end
 

@@ -39,7 +39,11 @@ end
 ---@return moonpit.SnapshotReference
 function Snapshot.reference_to(name, sha256, store)
   if store then return { name = name, sha256 = sha256, in_store = true } end
-  return { name = name:sub(1, 1) == "/" and name or host.real_path(".") .. "/" .. name, sha256 = sha256, in_store = false }
+  return {
+    name = name:sub(1, 1) == "/" and name or host.real_path(".") .. "/" .. name,
+    sha256 = sha256,
+    in_store = false,
+  }
 end
 
 --- For a `<close>` variable.

@@ -101,7 +101,9 @@ function states.decode(encoded, sandbox_rules)
   if #encoded > MAX_SIZE then error(malformed("it is too large")) end
   if not utf8.len(encoded) then error(malformed("it is not UTF-8")) end
   local given, problem = json.decode(encoded)
-  if type(given) ~= "table" or math.type(given.format) ~= "integer" then error(malformed(problem or "it has no format")) end
+  if type(given) ~= "table" or math.type(given.format) ~= "integer" then
+    error(malformed(problem or "it has no format"))
+  end
   if given.format ~= states.VERSION then
     local message = "this state has format %d, and this moonpit reads format %d; upgrade moonpit"
     errors.raise("UnsupportedError", message:format(given.format, states.VERSION))
