@@ -4,6 +4,11 @@
 
 #include <string.h>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <immintrin.h>
+#endif
+
 /* The fractions of the cube roots of the first 64 primes. */
 static const uint32_t ROUND_CONSTANTS[64] = {
     0x428a2f98, 0x71374491, 0xb5c0fbcf, 0xe9b5dba5, 0x3956c25b, 0x59f111f1, 0x923f82a4, 0xab1c5ed5,
@@ -41,6 +46,53 @@ static void absorb(uint32_t state[8], const unsigned char *block) {
     state[i] += mixed[i];
 }
 
+#ifdef __x86_64__
+static bool has_sha_instructions(void) {
+  static int known = -1; /* asking is slow in a virtual machine */
+  unsigned a, b, c, d;
+  if (known < 0) known = __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_SHA);
+  return known;
+}
+
+/* The instructions keep the state as A B E F and C D G H, highest lane first, and take four words at a time. */
+__attribute__((target("sha,ssse3"))) static void absorb_by_instructions(uint32_t state[8], const unsigned char *block) {
+  const __m128i big_endian = _mm_set_epi8(12, 13, 14, 15, 8, 9, 10, 11, 4, 5, 6, 7, 0, 1, 2, 3);
+  __m128i abef = _mm_set_epi32((int)state[0], (int)state[1], (int)state[4], (int)state[5]);
+  __m128i cdgh = _mm_set_epi32((int)state[2], (int)state[3], (int)state[6], (int)state[7]);
+  __m128i words[16];
+#pragma GCC unroll 16
+  for (size_t i = 0; i < 16; i++) {
+    if (i < 4) {
+      words[i] = _mm_shuffle_epi8(_mm_loadu_si128((const __m128i *)block + i), big_endian);
+    } else {
+      __m128i far = _mm_sha256msg1_epu32(words[i - 4], words[i - 3]);
+      words[i] = _mm_sha256msg2_epu32(_mm_add_epi32(far, _mm_alignr_epi8(words[i - 1], words[i - 2], 4)), words[i - 1]);
+    }
+    __m128i sums = _mm_add_epi32(words[i], _mm_loadu_si128((const __m128i *)ROUND_CONSTANTS + i));
+    cdgh = _mm_sha256rnds2_epu32(cdgh, abef, sums);
+    abef = _mm_sha256rnds2_epu32(abef, cdgh, _mm_srli_si128(sums, 8));
+  }
+  static const size_t lane_of[8] = {3, 2, 7, 6, 1, 0, 5, 4};
+  uint32_t lanes[8];
+  _mm_storeu_si128((__m128i *)lanes, abef);
+  _mm_storeu_si128((__m128i *)lanes + 1, cdgh);
+#pragma GCC unroll 8
+  for (size_t i = 0; i < 8; i++)
+    state[i] += lanes[lane_of[i]];
+}
+#endif
+
+/* For the bulk of a file. Its last block takes the portable way, so every processor exercises that. */
+static void absorb_quickly(uint32_t state[8], const unsigned char *block) {
+#ifdef __x86_64__
+  if (has_sha_instructions()) {
+    absorb_by_instructions(state, block);
+    return;
+  }
+#endif
+  absorb(state, block);
+}
+
 void sha256_start(struct sha256 *hash) {
   /* The fractions of the square roots of the first 8 primes. */
   *hash = (struct sha256){
@@ -50,8 +102,12 @@ void sha256_start(struct sha256 *hash) {
 void sha256_add(struct sha256 *hash, const void *bytes, size_t size) {
   for (const unsigned char *at = bytes; size;) {
     size_t held = hash->size % SHA256_BLOCK, taken = smaller(size, SHA256_BLOCK - held);
-    if (taken < SHA256_BLOCK) memcpy(hash->pending + held, at, taken);
-    if (held + taken == SHA256_BLOCK) absorb(hash->state, held ? hash->pending : at);
+    if (taken == SHA256_BLOCK) {
+      absorb_quickly(hash->state, at);
+    } else {
+      memcpy(hash->pending + held, at, taken);
+      if (held + taken == SHA256_BLOCK) absorb(hash->state, hash->pending);
+    }
     hash->size += taken;
     at += taken;
     size -= taken;

@@ -110,6 +110,7 @@ function Plan:removals(root)
   end
   for path in pairs(self.wanted) do
     if not self.present[path] then touched[paths.split(path)] = true end
+    loop.pause()
   end
   return removals, touched
 end
@@ -155,6 +156,7 @@ function Plan:write_missing(sink, archive, order)
     elseif self.wanted[path].type == "directory" then
       missing[path] = false -- only passed through
     end
+    loop.pause()
   end
   archive:source(missing)(function(stored, read)
     loop.pause()

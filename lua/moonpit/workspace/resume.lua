@@ -59,7 +59,7 @@ end
 ---@param state moonpit.State
 ---@param options moonpit.ResumeOptions
 ---@return moonpit.Spec
----@return moonpit.SandboxOptions
+---@return moonpit.ManagedOptions
 local function complete(client, state, options)
   local given, settings = tables.merge(state.spec, options.spec), tables.merge(state.options, options.sandbox)
   local supplied, container_env = options.env or {}, tables.merge(given.env)
@@ -155,7 +155,7 @@ end
 ---@param client moonpit.Client
 ---@param state moonpit.State
 ---@param spec moonpit.Spec
----@param settings moonpit.SandboxOptions
+---@param settings moonpit.ManagedOptions
 ---@return moonpit.Sandbox?
 local function take(client, state, spec, settings)
   local found = client.backend:inspect(state.id) or client.backend:find(spec.name)
@@ -175,7 +175,7 @@ end
 ---@param client moonpit.Client
 ---@param state moonpit.State
 ---@param spec moonpit.Spec
----@param settings moonpit.SandboxOptions
+---@param settings moonpit.ManagedOptions
 ---@param options moonpit.ResumeOptions
 ---@return moonpit.Sandbox? box nil if another resume was first
 local function recreate(client, state, spec, settings, options)

@@ -19,7 +19,8 @@ local MAX_SEGMENTS = 63 -- of a pattern in the guest
 ---@return string[]
 local function compile(patterns)
   local compiled = {}
-  for _, pattern in ipairs(type(patterns) == "table" and patterns or { patterns }) do
+  if type(patterns) == "string" then patterns = { patterns } end
+  for _, pattern in ipairs(patterns or {}) do
     tables.append(compiled, glob.compile((pattern:gsub("(.)/+$", "%1"))))
   end
   return compiled
