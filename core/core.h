@@ -16,6 +16,7 @@ void moonpit_add_child(lua_State *L);
 void moonpit_add_files(lua_State *L);
 void moonpit_add_tar(lua_State *L);
 void moonpit_add_crypto(lua_State *L);
+void moonpit_add_compression(lua_State *L);
 
 /* Registers a userdata type whose `release`, which must be safe twice, is its close, __close and __gc. */
 void moonpit_define_type(lua_State *L, const char *name, const luaL_Reg *methods, lua_CFunction release);
@@ -41,6 +42,9 @@ void moonpit_set_text(lua_State *L, const char *key, const char *value);
 /* Pushes a descriptor object that is still closed, and returns the place for its number. */
 int *moonpit_new_descriptor(lua_State *L);
 int moonpit_check_descriptor(lua_State *L, int index);
+
+struct archive;
+void moonpit_support_built_in_filters(struct archive *archive);
 
 /* A queue of bytes that library callbacks can fill without touching Lua. */
 struct moonpit_bytes {

@@ -92,6 +92,12 @@ static int writer_write(lua_State *L) {
   return produced(L, tar, archive_write_data(tar->archive, data, size) >= 0);
 }
 
+/* Pads the entry's last block, which would otherwise wait for the next header. */
+static int writer_end_entry(lua_State *L) {
+  struct tar *tar = check_tar(L, WRITER);
+  return produced(L, tar, archive_write_finish_entry(tar->archive) == ARCHIVE_OK);
+}
+
 static int writer_finish(lua_State *L) {
   struct tar *tar = check_tar(L, WRITER);
   return produced(L, tar, archive_write_close(tar->archive) == ARCHIVE_OK);
@@ -104,7 +110,7 @@ static bool is_zip(int fd) {
 }
 
 /* For a filter that it was built without, libarchive would start a program. */
-static void support_built_in_filters(struct archive *archive) {
+void moonpit_support_built_in_filters(struct archive *archive) {
   if (archive_zlib_version()) archive_read_support_filter_gzip(archive);
   if (archive_libzstd_version()) archive_read_support_filter_zstd(archive);
   if (archive_liblzma_version()) archive_read_support_filter_xz(archive);
@@ -123,7 +129,7 @@ static int core_tar_reader(lua_State *L) {
     archive_read_support_format_zip_seekable(tar->archive); /* modes and links are only in the directory at its end */
   } else {
     archive_read_support_format_tar(tar->archive);
-    if (packed) support_built_in_filters(tar->archive);
+    if (packed) moonpit_support_built_in_filters(tar->archive);
   }
   return archive_read_open_fd(tar->archive, fd, CHUNK) == ARCHIVE_OK ? 1 : fail(L, tar);
 }
@@ -163,8 +169,11 @@ static int reader_read(lua_State *L) {
 }
 
 void moonpit_add_tar(lua_State *L) {
-  static const luaL_Reg writer[] = {
-      {"entry", writer_entry}, {"write", writer_write}, {"finish", writer_finish}, {NULL, NULL}};
+  static const luaL_Reg writer[] = {{"entry", writer_entry},
+                                    {"write", writer_write},
+                                    {"end_entry", writer_end_entry},
+                                    {"finish", writer_finish},
+                                    {NULL, NULL}};
   static const luaL_Reg reader[] = {{"next", reader_next}, {"read", reader_read}, {NULL, NULL}};
   static const luaL_Reg functions[] = {{"tar_writer", core_tar_writer}, {"tar_reader", core_tar_reader}, {NULL, NULL}};
   moonpit_define_type(L, WRITER, writer, writer_release);

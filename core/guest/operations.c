@@ -24,6 +24,8 @@ static const struct operation *const operations[OP_LIMIT] = {
     [OP_STAT_ANYWHERE] = &stat_anywhere_operation,
     [OP_OWNER] = &owner_operation,
     [OP_IDENTITY] = &identity_operation,
+    [OP_SURVEY] = &survey_operation,
+    [OP_MOUNTS] = &mounts_operation,
 };
 
 const struct operation *operation_for(uint64_t code) { return code < OP_LIMIT ? operations[code] : NULL; }

@@ -47,6 +47,8 @@ local function open(client, spec, options)
   end)
 end
 
+managed.start = open
+
 --- For a `<close>` variable.
 ---@param client moonpit.Client
 ---@param spec moonpit.SpecFields

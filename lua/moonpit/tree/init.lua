@@ -1,5 +1,6 @@
 -- Trees: a stream of entries from a source to a sink, with one step of checking between them.
 local check = require "moonpit.base.check"
+local default_entry_hook = require "moonpit.policy.entry"
 local errors = require "moonpit.errors"
 local file_error = require "moonpit.base.file_error"
 local glob = require "moonpit.base.glob"
@@ -49,6 +50,8 @@ local tree = { MAX_DEPTH = 256 }
 ---@field max_bytes integer
 ---@field max_entries integer
 ---@field on_progress fun(counts: moonpit.TreeCounts, path: string)?
+---@field on_skip fun(path: string)? hears of every skipped entry, listed or not
+---@field snapshot boolean? the tree is not unpacked on the host
 
 local MAX_LISTED = 1000
 local COUNTERS = { file = "files", directory = "directories", symlink = "symlinks" }
@@ -67,13 +70,14 @@ end)
 ---@param settings moonpit.TreeSettings
 ---@return moonpit.Entry?
 ---@return string? reason
-local function admit(entry, depth, settings)
+function tree.admit(entry, depth, settings)
   if entry.problem then return nil, entry.problem end
   if not COUNTERS[entry.type] then return nil, "a " .. entry.type end
   if depth > tree.MAX_DEPTH then return nil, ("over %d folders deep"):format(tree.MAX_DEPTH) end
   if entry.type == "symlink" and not check.word.accepts(entry.target) then return nil, "a link to nothing" end
+  if settings.snapshot and settings.policy:is_only("entry", default_entry_hook) then return entry end -- it would agree
   local path, kind, size = entry.path, entry.type, entry.size
-  local request = { entry = entry, direction = settings.direction }
+  local request = { entry = entry, direction = settings.direction, snapshot = settings.snapshot }
   local verdict = settings.policy:decide("entry", request, VERDICT)
   if verdict == "skip" then return nil, request.reason or "skipped by policy" end
   if verdict.path ~= path or verdict.type ~= kind or verdict.size ~= size then
@@ -123,6 +127,7 @@ function tree.copy(source, sink, settings)
     )
   end
   local function skip(path, reason)
+    if settings.on_skip then settings.on_skip(path) end
     result.skipped_count = result.skipped_count + 1
     if #result.skipped < MAX_LISTED then table.insert(result.skipped, { path = path, reason = reason }) end
   end
@@ -136,7 +141,7 @@ function tree.copy(source, sink, settings)
     if seen > 1 or path ~= "" then leave_folders_before(path, open, sink) end
     passed_over = path
     if path ~= "" and glob.matches(settings.excluded, path) then return end
-    local entry, reason = admit(given, #open, settings)
+    local entry, reason = tree.admit(given, #open, settings)
     if not entry then return skip(path, reason) end
     passed_over = nil
 

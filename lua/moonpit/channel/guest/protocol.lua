@@ -45,6 +45,8 @@ return {
     STAT_ANYWHERE = 21,
     OWNER = 22,
     IDENTITY = 23,
+    SURVEY = 24,
+    MOUNTS = 25,
   },
   status = {
     NOT_A_FILE = 1000,
@@ -66,6 +68,7 @@ return {
   write = { EXCLUSIVE = 1, MODE = 2, TIME = 4, IF_UNCHANGED = 8, DIRECT = 16, FORCE = 32 },
   walk = { RECURSIVE = 1, CONTENTS = 2 },
   grant = { WRITABLE = 1, RESOLVE = 2 },
+  survey = { EXCLUDED = 1, LINKED = 2 },
   search = { REGEX = 1, IGNORE_CASE = 2 },
   line = { MATCHES = 1, CUT = 2 },
   encodings = { "bytes", "utf-16le", "utf-16be", "binary" },

@@ -1,0 +1,160 @@
+-- Compares a workspace with an open snapshot, and makes it equal.
+local Plan = require "moonpit.workspace.plan"
+local default_entry_hook = require "moonpit.policy.entry"
+local file_error = require "moonpit.base.file_error"
+local glob = require "moonpit.base.glob"
+local loop = require "moonpit.loop"
+local paths = require "moonpit.base.paths"
+local scope = require "moonpit.workspace.scope"
+local tables = require "moonpit.base.tables"
+local tree = require "moonpit.tree"
+
+local restore = {}
+
+--- Paths from the working directory, as the workspace differs from the snapshot.
+---@class moonpit.Differences
+---@field added string[]
+---@field changed string[] in type, content, target or mode
+---@field removed string[]
+---@field skipped { path: string, reason: string }[] what could not be compared or made equal
+---@field written integer? files and links that a restore wrote
+
+---@class moonpit.Comparison
+---@field place moonpit.Scope
+---@field wanted table<string, moonpit.Entry>
+---@field order string[] its paths, each folder before what is in it
+---@field spared table<string, true> paths that are left alone, beside the scope's
+---@field skipped { path: string, reason: string }[]
+---@field largest integer
+---@field max_entries integer
+
+local OWNER_ALL, ROOT_MODE = tonumber("700", 8), tonumber("755", 8)
+local MAX_PATH, ENAMETOOLONG, NONE = 4095, 36, {}
+
+--- Takes the snapshot's entries past the policy, without their content.
+---@param comparison moonpit.Comparison
+---@param archive moonpit.Archive
+---@param settings moonpit.TreeSettings
+local function choose_wanted(comparison, archive, settings)
+  local place, order = comparison.place, comparison.order
+  local hooked = not settings.policy:is_only("entry", default_entry_hook) -- a hook may change what it is given
+  local function choose(stored, depth)
+    local path = stored.path
+    loop.pause()
+    if path ~= "" and glob.matches(place.exclude, path) then return end
+    if #place.root + #path >= MAX_PATH then error(file_error.from_errno(ENAMETOOLONG, paths.join(place.root, path))) end
+    local entry, reason = nil, "a mount or an ephemeral entry here" ---@type moonpit.Entry?, string?
+    if not place.omitted[path] then
+      entry, reason = tree.admit(hooked and tables.merge(stored) or stored, depth, settings)
+    end
+    if not entry then
+      comparison.spared[path] = true
+      return table.insert(comparison.skipped, { path = path, reason = reason })
+    end
+    if hooked then entry.digest = stored.digest end
+    comparison.wanted[path], order[#order + 1] = entry, path
+    for _, child in ipairs(stored.children or NONE) do
+      choose(archive.entries[child], depth + 1)
+    end
+  end
+  choose(archive.entries[""], 0)
+end
+
+---@param context moonpit.Context
+---@param root string
+---@param snapshot moonpit.Snapshot
+---@param options moonpit.SnapshotOptions
+---@return moonpit.Comparison
+local function prepare(context, root, snapshot, options)
+  local place, settings = scope.of(context, root, options), scope.settings(context, "upload", root, options)
+  local comparison = { place = place, wanted = {}, order = {}, spared = {}, skipped = {} }
+  comparison.largest, comparison.max_entries = snapshot.largest, settings.max_entries
+  choose_wanted(comparison, snapshot.archive, settings)
+  if comparison.spared[""] then error(file_error.new("permission_denied", root, "was skipped by the entry hook")) end
+  tables.append(place.exclude, snapshot.record.exclude)
+  for _, path in ipairs(snapshot.record.omitted) do
+    place.omitted[path] = true
+  end
+  for _, path in ipairs(snapshot.record.skipped) do
+    comparison.spared[path] = true
+  end
+  return comparison
+end
+
+---@param comparison moonpit.Comparison
+---@return moonpit.Plan
+local function survey(comparison)
+  local place, seen, passed_over = comparison.place, 0, nil
+  local root = place.channel:stat(place.root, true)
+  root.path, comparison.wanted[""].mode = "", root.mode -- the working directory keeps its mode
+  local plan = Plan.new(comparison.wanted, root)
+  place.channel:survey(place.root, scope.patterns(place), comparison.largest, function(live)
+    seen = seen + 1
+    if seen - #comparison.order > comparison.max_entries then
+      error(file_error.new("too_large", place.root, "has gained over max_entries; raise that, or delete some"))
+    end
+    if passed_over and paths.within(live.path, passed_over) then return end
+    passed_over = (live.excluded or comparison.spared[live.path]) and live.path or nil
+    if passed_over then return plan:leave_alone(live.path) end
+    plan:compare(live)
+  end)
+  return plan
+end
+
+--- A command may have shut folders against their own user. Each round opens those that the last one met.
+---@param comparison moonpit.Comparison
+---@param sink moonpit.GuestSink
+---@return moonpit.Plan
+local function survey_opening_folders(comparison, sink)
+  local tried, plan = {}, survey(comparison)
+  for _ = 1, tree.MAX_DEPTH do
+    local opened = false
+    for _, folder in ipairs(plan.unreadable) do
+      if not tried[folder.path] then sink:set_attributes(folder, folder.mode | OWNER_ALL) end
+      opened, tried[folder.path] = opened or not tried[folder.path], true
+    end
+    if not opened then break end
+    sink:finish()
+    plan = survey(comparison)
+  end
+  for _, folder in ipairs(plan.unreadable) do
+    local advice = "cannot be listed (%s); exclude it, or restore as its owner"
+    if folder.problem then
+      error(file_error.new("permission_denied", paths.join(sink.root, folder.path), advice:format(folder.problem)))
+    end
+  end
+  return plan
+end
+
+---@param context moonpit.Context
+---@param root string
+---@param snapshot moonpit.Snapshot
+---@param options moonpit.SnapshotOptions
+---@return moonpit.Differences
+function restore.compare(context, root, snapshot, options)
+  local comparison = prepare(context, root, snapshot, options)
+  local plan = survey(comparison)
+  for _, folder in ipairs(plan.unreadable) do
+    if folder.problem then table.insert(comparison.skipped, { path = folder.path, reason = folder.problem }) end
+  end
+  return tables.merge(plan:differences(comparison.order), { skipped = comparison.skipped })
+end
+
+---@param context moonpit.Context
+---@param root string
+---@param snapshot moonpit.Snapshot
+---@param options moonpit.SnapshotOptions
+---@return moonpit.Differences
+function restore.apply(context, root, snapshot, options)
+  context:channel(options):mkdir(root, ROOT_MODE)
+  local comparison = prepare(context, root, snapshot, options)
+  local sink <close> = comparison.place.channel:sink(root)
+  local plan = survey_opening_folders(comparison, sink)
+  local written = plan:carry_out(sink, snapshot.archive, comparison.order, function(entry)
+    table.insert(comparison.skipped, { path = entry.path, reason = "its mode cannot be set by this user" })
+  end)
+  context.last_snapshot = snapshot.reference
+  return tables.merge(plan:differences(comparison.order), { skipped = comparison.skipped, written = written })
+end
+
+return restore
