@@ -47,6 +47,8 @@ enum operation_code {
   OP_TYPE,
   OP_CONTROL,
   OP_PROCESSES,
+  OP_CONNECT = 30,
+  OP_ACCEPT,
   OP_LIMIT,
 };
 
@@ -60,6 +62,7 @@ enum status {
 };
 
 enum run_flag { RUN_STDIN = 1, RUN_SPLIT = 2, RUN_SCRIPT = 4, RUN_TERMINAL = 8 };
+enum tunnel_news { TUNNEL_LISTENING, TUNNEL_OPEN, TUNNEL_PEER_ENDED };
 enum watch_goal { UNTIL_OUTPUT, UNTIL_END };
 enum control { CONTROL_CONSUME, CONTROL_CLOSE_STDIN, CONTROL_RESIZE, CONTROL_SIGNAL, CONTROL_KILL };
 enum run_outcome { RAN, CANNOT_EXECUTE, CANNOT_ENTER, CANNOT_FORK };

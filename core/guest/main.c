@@ -11,6 +11,7 @@
 #include "memory.h"
 #include "process.h"
 #include "sessions.h"
+#include "tunnel.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -74,6 +75,7 @@ static void serve(int signals, bool init, uint64_t end) {
     sessions_collect();
     connections_serve();
     bool has_news = sessions_feed();
+    tunnels_refuse_unattended();
     drain_advance();
 
     bool needed = connections_exist() || has_children || ((init || has_news) && !stopping);

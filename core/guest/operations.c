@@ -1,6 +1,8 @@
 #include "operations.h"
 
 static const struct operation *const operations[OP_LIMIT] = {
+    [OP_CONNECT] = &connect_operation,
+    [OP_ACCEPT] = &accept_operation,
     [OP_RUN] = &run_operation,
     [OP_KILL_ALL] = &kill_all_operation,
     [OP_STAT] = &stat_operation,

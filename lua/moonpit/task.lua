@@ -12,6 +12,7 @@ local tasks = {}
 ---@field package results table?
 ---@field package watchers table<any, true> keys to notify when it ends
 ---@field package cancelled moonpit.Error?
+---@field package in_background boolean?
 ---@field package postponed boolean? it last yielded by itself
 local Task = { __name = "moonpit.Task" }
 Task.__index = Task
@@ -37,7 +38,7 @@ local function conclude(task, ok, ...)
     task.error.traceback = task.error.traceback or task.traceback
     unseen_failures[#unseen_failures + 1] = task
   end
-  live_count = live_count - 1
+  if not task.in_background then live_count = live_count - 1 end
   for key in pairs(task.watchers) do
     loop.notify(key)
   end
@@ -62,6 +63,16 @@ function tasks.start(action, ...)
   end)
   live_count = live_count + 1
   loop.schedule(task)
+  return task
+end
+
+--- A task of moonpit's own, such as a tunnel's, which `run` does not wait for and `step` does not count.
+---@param action function
+---@param ... any
+---@return moonpit.Task
+function tasks.background(action, ...)
+  local task = tasks.start(action, ...)
+  task.in_background, live_count = true, live_count - 1
   return task
 end
 

@@ -5,6 +5,7 @@ local loop = require "moonpit.loop"
 --- Listeners run inside the loop, so they must not wait or raise.
 ---@class moonpit.Listener
 ---@field on_data fun(bytes: string)
+---@field half_closes boolean? this side may still send after the other has ended
 ---@field on_end fun(problem: string?) called once, unless this side closes first
 
 ---@class moonpit.Socket
@@ -60,7 +61,11 @@ function Socket:receive()
   local listener = assert(self.listener)
   local bytes, more = assert(self.handle):read(BATCH)
   if not bytes then
-    self:close()
+    if listener.half_closes and not more then
+      self:pause()
+    else
+      self:close()
+    end
     return listener.on_end(more --[[@as string?]])
   end
   if #bytes > 0 then listener.on_data(bytes) end
@@ -110,6 +115,12 @@ function Socket:has_room(limit, key)
   if self.backlog < limit then return true end
   self.senders[key] = true
   return false
+end
+
+--- False once what is sent would be dropped.
+---@return boolean
+function Socket:is_heard()
+  return self.handle ~= nil and not self.deaf
 end
 
 --- Writes what the system will take now. After a failed write the rest is dropped: reading reports the end.

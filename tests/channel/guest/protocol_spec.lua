@@ -84,7 +84,7 @@ describe("the protocol", function()
       in_lua[name] = protocol[name]
     end
     local prefixes = { operation = "OP_", outcome = "", ending = "ENDED_", goal = "UNTIL_" }
-    for group in ("frame operation status run outcome ending write walk search line goal control"):gmatch("%S+") do
+    for group in ("frame operation status run outcome ending write walk search line goal control tunnel"):gmatch("%S+") do
       for name, value in pairs(protocol[group]) do
         local by = group == "ending" and (name == "TIMEOUT" or name == "OOM") and "BY_" or ""
         in_lua[(prefixes[group] or group:upper() .. "_") .. by .. name] = value

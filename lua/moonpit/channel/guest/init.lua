@@ -9,7 +9,7 @@ local tables = require "moonpit.base.tables"
 local Guest = { kind = "guest" }
 Guest.__index = Guest
 
-for _, subject in ipairs { "commands", "processes", "files", "search", "trees" } do
+for _, subject in ipairs { "commands", "processes", "files", "search", "trees", "tunnels" } do
   local methods = require("moonpit.channel.guest." .. subject)
   for _, name in ipairs(tables.keys(methods)) do
     Guest[name] = methods[name]

@@ -41,10 +41,13 @@ return {
     TYPE = 17,
     CONTROL = 18,
     PROCESSES = 19,
+    CONNECT = 30,
+    ACCEPT = 31,
   },
   status = { NOT_A_FILE = 1000, CONFLICT = 1001, SUPERSEDED = 1002, BAD_PATTERN = 1003, BAD_REQUEST = 1004 },
 
   run = { STDIN = 1, SPLIT = 2, SCRIPT = 4, TERMINAL = 8 },
+  tunnel = { LISTENING = 0, OPEN = 1, PEER_ENDED = 2 },
   goal = { OUTPUT = 0, END = 1 },
   control = { CONSUME = 0, CLOSE_STDIN = 1, RESIZE = 2, SIGNAL = 3, KILL = 4 },
   outcome = { RAN = 0, CANNOT_EXECUTE = 1, CANNOT_ENTER = 2, CANNOT_FORK = 3 },

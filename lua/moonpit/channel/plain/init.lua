@@ -36,6 +36,8 @@ for _, name in ipairs {
   "search",
   "kill_all",
   "spawn",
+  "connect",
+  "listen",
   "list_processes",
 } do
   Plain[name] = function(self)

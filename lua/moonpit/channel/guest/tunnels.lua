@@ -1,0 +1,110 @@
+-- TCP connections on the sandbox's loopback, through the guest.
+local errors = require "moonpit.errors"
+local loop = require "moonpit.loop"
+local protocol = require "moonpit.channel.guest.protocol"
+
+local OPERATION, FRAME, NEWS = protocol.operation, protocol.frame, protocol.tunnel
+
+---@class moonpit.GuestChannel
+local tunnels = {}
+
+---@class moonpit.Tunnel: moonpit.Pipe
+---@field private stream moonpit.Stream
+---@field private port integer
+---@field private ended boolean?
+local Tunnel = {}
+Tunnel.__index = Tunnel
+
+local EADDRINUSE, ECONNREFUSED = 98, 111
+local FAILURES = {
+  [EADDRINUSE] = { "port_in_use", "port %d in the sandbox is taken; stop what listens on it" },
+  [ECONNREFUSED] = {
+    "connection_refused",
+    "nothing listens on port %d in the sandbox; start the server, or wait for it",
+  },
+}
+local BROKEN = { "connection_reset", "the connection on port %d in the sandbox broke; connect again" }
+
+--- Raises if the result that has come is a failure.
+---@private
+function Tunnel:require_success()
+  local status = self.stream:status(math.huge)
+  if status == 0 then return end
+  local code, message = table.unpack(FAILURES[status] or BROKEN)
+  errors.raise("SandboxError", message:format(self.port), { code = code, port = self.port, retryable = true })
+end
+
+---@package
+---@param news integer
+---@param deadline number
+function Tunnel:await(news, deadline)
+  local kind, payload = self.stream:next(deadline)
+  if not kind then self:require_success() end
+  if kind ~= FRAME.ITEM or payload ~= string.char(news) then self.stream:reject("a tunnel's news out of order") end
+end
+
+--- For a tunnel from `listen`: waits for something in the sandbox to connect.
+function Tunnel:accept()
+  self:await(NEWS.OPEN, math.huge)
+end
+
+function Tunnel:read(deadline)
+  if self.ended then return nil end
+  local kind, payload = self.stream:next(deadline)
+  if kind == FRAME.DATA then return payload end
+  if not kind then self:require_success() end
+  if kind and payload ~= string.char(NEWS.PEER_ENDED) then self.stream:reject("a tunnel's news out of order") end
+  self.ended = true
+  return nil
+end
+
+function Tunnel:write(bytes, patience)
+  self.stream:send(bytes, patience)
+  if self.stream.result then errors.raise("SandboxError", BROKEN[2]:format(self.port), { code = BROKEN[1] }) end
+end
+
+function Tunnel:finish()
+  self.stream:finish()
+end
+
+--- The guest ends the stream once both directions have ended and it has written everything.
+function Tunnel:drain(deadline)
+  while self.stream:next(deadline) do
+  end
+end
+
+function Tunnel:close()
+  self.stream:close()
+end
+
+Tunnel.__close = Tunnel.close
+
+---@param channel moonpit.GuestChannel
+---@param operation integer
+---@param port integer
+---@param news integer what says that it has begun
+---@return moonpit.Tunnel
+local function open(channel, operation, port, news)
+  local tunnel =
+    setmetatable({ stream = channel.connection:request(operation, ("<I2"):pack(port)), port = port }, Tunnel)
+  local ok, err = pcall(tunnel.await, tunnel, news, loop.deadline(channel.patience))
+  if ok then return tunnel end
+  tunnel:close()
+  error(err, 0)
+end
+
+--- Connects to a port on the sandbox's loopback. For a `<close>` variable.
+---@param port integer
+---@return moonpit.Tunnel
+function tunnels:connect(port)
+  return open(self, OPERATION.CONNECT, port, NEWS.OPEN)
+end
+
+--- Offers to take one connection to a port there, and returns once the guest listens. Call `accept` on it.
+---@param port integer
+---@return moonpit.Tunnel
+function tunnels:listen(port)
+  return open(self, OPERATION.ACCEPT, port, NEWS.LISTENING)
+end
+
+return tunnels
