@@ -53,6 +53,8 @@ enum operation_code {
   OP_IDENTITY = 23,
   OP_SURVEY = 24,
   OP_MOUNTS = 25,
+  OP_CONNECT = 30,
+  OP_ACCEPT = 31,
   OP_LIMIT,
 };
 
@@ -70,6 +72,7 @@ enum status {
 };
 
 enum run_flag { RUN_STDIN = 1, RUN_SPLIT = 2, RUN_SCRIPT = 4, RUN_TERMINAL = 8 };
+enum tunnel_news { TUNNEL_LISTENING, TUNNEL_OPEN, TUNNEL_PEER_ENDED };
 enum watch_goal { UNTIL_OUTPUT, UNTIL_END };
 enum control { CONTROL_CONSUME, CONTROL_CLOSE_STDIN, CONTROL_RESIZE, CONTROL_SIGNAL, CONTROL_KILL };
 enum run_outcome { RAN, CANNOT_EXECUTE, CANNOT_ENTER, CANNOT_FORK };

@@ -47,6 +47,8 @@ return {
     IDENTITY = 23,
     SURVEY = 24,
     MOUNTS = 25,
+    CONNECT = 30,
+    ACCEPT = 31,
   },
   status = {
     NOT_A_FILE = 1000,
@@ -61,6 +63,7 @@ return {
   },
 
   run = { STDIN = 1, SPLIT = 2, SCRIPT = 4, TERMINAL = 8 },
+  tunnel = { LISTENING = 0, OPEN = 1, PEER_ENDED = 2 },
   goal = { OUTPUT = 0, END = 1 },
   control = { CONSUME = 0, CLOSE_STDIN = 1, RESIZE = 2, SIGNAL = 3, KILL = 4 },
   outcome = { RAN = 0, CANNOT_EXECUTE = 1, CANNOT_ENTER = 2, CANNOT_FORK = 3 },
