@@ -24,6 +24,11 @@ describe("a terminal's clean text", function()
     assert.same({ ">>> ", "1", "+1", "\n10%", "", "\n20%\n" }, parts)
   end)
 
+  it("does not let cursor moves multiply a flood", function()
+    local flood = ("\27[999Cx\n"):rep(20000)
+    assert.is_true(#Screen.new():feed(flood) < 16 * #flood)
+  end)
+
   it("holds no control character whatever comes, and a shell's state is parsed from anything", function()
     local PIECES = {
       "\27",

@@ -7,15 +7,18 @@ local text = require "moonpit.base.text"
 ---@field private cells string[] the characters of the current line
 ---@field private column integer
 ---@field private given string the part of this line that has been returned
+---@field private allowance integer cells that sequences may still touch in this feed
 local Screen = {}
 Screen.__index = Screen
 
 local MAX_COLUMNS, MAX_MOVE, MAX_SEQUENCE = 4096, 1000, 4096
+-- A few bytes can move or erase thousands of cells, so a flood of them would cost the host minutes and gigabytes.
+local BASE_ALLOWANCE, ALLOWANCE_PER_BYTE = 1 << 18, 8
 local CHARACTER = ".[\x80-\xBF]?[\x80-\xBF]?[\x80-\xBF]?"
 
 ---@return moonpit.Screen
 function Screen.new()
-  return setmetatable({ held = "", cells = {}, column = 1, given = "" }, Screen)
+  return setmetatable({ held = "", cells = {}, column = 1, given = "", allowance = 0 }, Screen)
 end
 
 --- What is new in the line. Text once returned cannot be taken back, so a line that was redrawn is given again.
@@ -56,6 +59,10 @@ end
 function Screen:obey(parts, parameters, final)
   local number = math.min(tonumber(parameters:match("^%d+") or "") or 0, MAX_MOVE) // 1 | 0
   local cells, count = self.cells, math.max(number, 1)
+  if final:find("[CGKP]") then
+    self.allowance = self.allowance - (final:find("[CG]") and count or #cells)
+    if self.allowance < 0 then return end
+  end
   if final == "C" then
     self.column = self.column + count
   elseif final == "D" then
@@ -98,6 +105,7 @@ end
 ---@return string
 function Screen:feed(bytes)
   bytes, self.held = self.held .. bytes, ""
+  self.allowance = BASE_ALLOWANCE + ALLOWANCE_PER_BYTE * #bytes
   local parts, at = {}, 1
   while at <= #bytes do
     local stop = bytes:find("[\0-\8\10-\31\127]", at) or #bytes + 1
