@@ -38,6 +38,11 @@ for name, setting in pairs(SHELLS) do
       )
       assert.equal("\n", box:execute("echo $A$E").output)
 
+      assert.same({ "", 0 }, run("exec 9>/tmp/lock; L=1"))
+      assert.same({ "", 3 }, run("exec 9>>/tmp/lock; L=${L}2; exit 3"))
+      assert.same({ "", 0 }, run("exec 7>>/tmp/lock"))
+      assert.same({ "12\n", 0 }, run("cat /tmp/lock; echo $L"))
+
       run('rmdir "$PWD"')
       assert.equal("file_not_found", shell:run("echo here").error.code)
       assert.same({ "/workspace\n", 0 }, run("pwd"))

@@ -24,17 +24,18 @@ local ANY = check.anything -- execute checks the values
 local RUN = { timeout = ANY, stdin = ANY, max_output_size = ANY, keep = ANY, on_output = ANY }
 local MAX_STATE = 8 << 20
 
--- The command's two streams go out on stdout, which leaves stderr, as descriptor 9, for the state. The trap covers
+-- The command's two streams go out on stdout, which leaves stderr, as descriptor 7, for the state. The trap covers
 -- `exit`, and the second dump a command that sets a trap of its own. `command` makes a syntax error survivable.
 local WRAPPER = [[
-exec 9>&2 2>&1
+exec 7>&2 2>&1
 %s
 trap %s EXIT
 command eval %s
 { set -- "$?"; set +eux; } 2>/dev/null
 %s
 exit "$1"]]
-local DUMP = ("{ set +eux; %s; } >&9 2>/dev/null"):format(shell_state.DUMP)
+-- Scripts favour 3, 4 and 9. One that opens a file as 7 must not find the variables written into it.
+local DUMP = ("{ set +eux; [ -f /dev/fd/7 ] || { %s; } >&7; } 2>/dev/null"):format(shell_state.DUMP)
 
 ---@param shell moonpit.Shell
 ---@param line string
