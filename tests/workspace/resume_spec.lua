@@ -71,6 +71,39 @@ describe("moonpit.resume", function()
     assert.equal(it.container.labels[label], box.container.labels[label])
   end)
 
+  with_state("restores a tmpfs that stopping emptied", restricted, {}, function(client, state, it)
+    must(it.container:pause())
+    assert.same({ "started", "newer\n" }, resumed(client, state))
+    must(it.container:stop())
+    assert.same({ "restored", "saved\n" }, resumed(client, state))
+  end)
+
+  support.it("never overwrites a workspace that outlived its container, and nor does a fork", function()
+    local client <close> = support.connect()
+    local folder <close> = support.scratch()
+    local work <close> = support.scratch()
+    local held <close> = owned.name(client)
+    local provisioner, given = moonpit.provisioner(client), { image = support.DEBIAN, name = held.name }
+    given.mounts = { { type = "bind", source = work.path, target = "/workspace" } }
+    given.mounts[2], given.cap_add = { type = "tmpfs", target = "/workspace/a/cache" }, { "DAC_OVERRIDE" }
+    local box <close> = must(moonpit.sandbox(must(provisioner:provision(given))))
+    run(box, "echo saved >note")
+    must(box:snapshot(folder.path .. "/s.tar"))
+    local state = must(box:state())
+    run(box, "echo newer >note")
+    fails("conflict", moonpit.fork(client, state, { spec = given }))
+    must(provisioner:delete(box.container))
+    local second <close> = must(moonpit.resume(client, state, { spec = given }))
+    assert.same({ "recreated", "newer\n" }, { second.resumed, run(second, "cat note; rm note") })
+    must(provisioner:delete(second.container))
+    assert.same({ "restored", "saved\n" }, resumed(client, state, { spec = given }))
+  end)
+
+  with_state("keeps to the name that the caller gives", {}, {}, function(client, state)
+    local held <close> = owned.name(client)
+    assert.same({ "restored", "saved\n" }, resumed(client, state, { spec = { name = held.name } }))
+  end)
+
   local spec = { env = { KEY = "hunter2" }, labels = { note = "hunter3" }, cap_add = { "CHOWN" } }
   with_state("needs secrets and grants again", spec, { env = { OWN = "hunter4" } }, function(client, state, it)
     assert.is_nil(state:find("hunter"))

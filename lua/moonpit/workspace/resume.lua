@@ -7,9 +7,12 @@ local check = require "moonpit.base.check"
 local core = require "moonpit.core"
 local errors = require "moonpit.errors"
 local fields = require "moonpit.spec.fields"
+local file_error = require "moonpit.base.file_error"
 local managed = require "moonpit.managed"
+local paths = require "moonpit.base.paths"
 local restore = require "moonpit.workspace.restore"
 local sandboxes = require "moonpit.sandbox"
+local scope = require "moonpit.workspace.scope"
 local snapshots = require "moonpit.workspace.snapshots"
 local specs = require "moonpit.spec"
 local states = require "moonpit.workspace.state"
@@ -106,19 +109,65 @@ local function open_snapshot(state, options)
   error(errors.SandboxError(message:format(text.quote(reference.name)), { code = "snapshot_changed" }))
 end
 
+--- How long the files at `path` last: until the container stops, until it is removed, or beyond that.
+---@param spec moonpit.Spec
+---@param path string
+---@return "run"|"container"|"beyond"
+local function lifetime(spec, path)
+  local nearest, span = "", "container"
+  local function consider(target, its_span)
+    target = paths.resolve("/", target)
+    if #target > #nearest and paths.within(path, target) then
+      nearest, span = target, its_span
+    end
+  end
+  for _, volume in pairs(spec.volumes or {}) do
+    consider(volume.bind, "beyond")
+  end
+  for key, item in pairs(spec.tmpfs or {}) do
+    consider(math.type(key) and item or key, "run")
+  end
+  for _, mount in ipairs(spec.mounts or {}) do
+    local outside = mount.source or mount.driver or mount.options
+    consider(mount.target, mount.type == "tmpfs" and "run" or outside and "beyond" or "container")
+  end
+  return span
+end
+
+--- Whether the workspace is a mount that outlives containers and has files, which may be newer than any snapshot.
+---@param context moonpit.Context
+---@param spec moonpit.Spec
+---@param root string
+---@return moonpit.Error? conflict
+local function occupied(context, spec, root)
+  if lifetime(spec, root) ~= "beyond" then return nil end
+  local advice = "is a mount with files in it, which a fork would overwrite; mount an empty folder, or none"
+  local place, conflict = scope.of(context, root, {}), file_error.new("conflict", root, advice)
+  local _, err = errors.attempt(place.channel.survey, place.channel, root, scope.patterns(place), 0, function(live)
+    if not live.excluded and (live.type ~= "directory" or live.problem) then error(conflict) end
+  end)
+  if err and err ~= conflict then error(err) end
+  return err
+end
+
 --- Gives a sandbox what the state remembers, and a snapshot's files. It is closed if that fails.
 ---@param box moonpit.Sandbox
 ---@param state moonpit.State
+---@param spec moonpit.Spec
 ---@param snapshot moonpit.Snapshot?
 ---@return moonpit.Sandbox
-local function furnish(box, state, snapshot)
+---@return moonpit.Error? conflict why the snapshot was not restored
+local function furnish(box, state, spec, snapshot)
   local guard <close> = tables.guard(function(err)
     box:close(err)
   end)
   local context = box.context
   context.ephemeral, context.last_snapshot = context.ephemeral or {}, state.snapshot
+  local conflict
   if snapshot then
-    restore.apply(context, context:locate(".", "write", "restore", {}), snapshot, { max_bytes = false })
+    local root = context:locate(".", "write", "restore", {})
+    conflict = occupied(context, spec, root)
+    if not conflict then restore.apply(context, root, snapshot, { max_bytes = false }) end
   end
   context.secret_env = {} -- a state does not say which values a function resolved, so events show none
   for name in pairs(context.env) do
@@ -128,7 +177,7 @@ local function furnish(box, state, snapshot)
     context.ephemeral[path] = true
   end
   guard.action = nil
-  return box
+  return box, conflict
 end
 
 --- A state may name any container, so the reuse hook must find that it is the one described. Values in its
@@ -156,18 +205,23 @@ end
 ---@param state moonpit.State
 ---@param spec moonpit.Spec
 ---@param settings moonpit.ManagedOptions
+---@param options moonpit.ResumeOptions
 ---@return moonpit.Sandbox?
-local function take(client, state, spec, settings)
-  local found = client.backend:inspect(state.id) or client.backend:find(spec.name)
+local function take(client, state, spec, settings, options)
+  local named = options.spec and options.spec.name -- then the state's id cannot lead to another's container
+  local found = not named and client.backend:inspect(state.id) or client.backend:find(spec.name)
   if not found then return nil end
   if found.status == "removing" then return client.backend:remove(found.id) end -- which waits for it to go
   local container = Container.new(client, found, spec)
   verify(client, spec, container)
   sandboxes.admit(container, settings)
+  local stopped = found.status ~= "running" and found.status ~= "paused"
+  local emptied = stopped and lifetime(spec, paths.resolve("/", settings.working_dir or spec.working_dir)) == "run"
+  local snapshot <close> = emptied and open_snapshot(state, options) or nil
   if found.status ~= "running" then client.backend:act(found.id, found.status == "paused" and "unpause" or "start") end
   container:require_running()
-  local box = furnish(sandboxes.over(container, settings), state)
-  box.resumed = found.status == "running" and "running" or "started"
+  local box = furnish(sandboxes.over(container, settings), state, spec, snapshot)
+  box.resumed = snapshot and "restored" or found.status == "running" and "running" or "started"
   return box
 end
 
@@ -182,17 +236,17 @@ local function recreate(client, state, spec, settings, options)
   local snapshot <close> = open_snapshot(state, options)
   local interim = "moonpit-resuming-" .. text.hex(core.random(6))
   local container = Provisioner.launch(client, spec, { on_progress = options.on_progress, interim_name = interim })
-  local box
+  local box, conflict
   local guard <close> = tables.guard(function(err)
     if box then box:close(err) end
     client.backend:discard(container.id)
   end)
-  box = furnish(sandboxes.over(container, settings), state, snapshot)
+  box, conflict = furnish(sandboxes.over(container, settings), state, spec, snapshot)
   local _, err = errors.attempt(client.backend.rename, client.backend, container.id, spec.name)
   if err and client.backend:find(spec.name) then return nil end
   if err then error(err) end
   container:require_running()
-  box.resumed, guard.action = snapshot and "restored" or "recreated", nil
+  box.resumed, guard.action = snapshot and not conflict and "restored" or "recreated", nil
   return box
 end
 
@@ -210,9 +264,9 @@ function resume.resume(client, saved, options)
   return client:perform("resume", nil, function()
     local state = states.decode(saved, sandboxes.OPTIONS)
     local spec, settings = complete(client, state, options)
-    return take(client, state, spec, settings)
+    return take(client, state, spec, settings, options)
       or recreate(client, state, spec, settings, options)
-      or take(client, state, spec, settings)
+      or take(client, state, spec, settings, options)
       or errors.raise("SandboxGoneError", "the container was removed during the resume; retry", { retryable = true })
   end)
 end
@@ -245,7 +299,9 @@ function resume.fork(client, saved, options)
       Forks.__close(forks, err)
     end)
     for index = 1, options.count or 1 do
-      forks[index] = furnish(managed.start(client, nameless, settings), state, snapshot)
+      local box, conflict = furnish(managed.start(client, nameless, settings), state, spec, snapshot)
+      forks[index] = box
+      if conflict then error(conflict) end
     end
     guard.action = nil
     return forks
