@@ -44,7 +44,9 @@ local function choose_wanted(comparison, archive, settings)
     if path ~= "" and glob.matches(place.exclude, path) then return end
     if #place.root + #path >= MAX_PATH then error(file_error.from_errno(ENAMETOOLONG, paths.join(place.root, path))) end
     local entry, reason = nil, "a mount or an ephemeral entry here" ---@type moonpit.Entry?, string?
-    if not place.omitted[path] then
+    if comparison.spared[path] then
+      reason = "a read-only grant"
+    elseif not place.omitted[path] then
       entry, reason = tree.admit(hooked and tables.merge(stored) or stored, depth, settings)
     end
     if not entry then
@@ -60,14 +62,28 @@ local function choose_wanted(comparison, archive, settings)
   choose(archive.entries[""], 0)
 end
 
+--- A write to one of these would be refused halfway, when other files have already been removed.
+---@param context moonpit.Context
+---@param root string
+---@return table<string, true> paths from the root
+local function read_only_grants(context, root)
+  local confine, found = context.options.confine, {}
+  for grant, access in pairs(type(confine) == "table" and confine or NONE) do
+    local path = paths.resolve("/", grant)
+    if access == "read" and path ~= root and paths.within(path, root) then found[path:sub(#root + 2)] = true end
+  end
+  return found
+end
+
 ---@param context moonpit.Context
 ---@param root string
 ---@param snapshot moonpit.Snapshot
 ---@param options moonpit.SnapshotOptions
+---@param spared table<string, true>
 ---@return moonpit.Comparison
-local function prepare(context, root, snapshot, options)
+local function prepare(context, root, snapshot, options, spared)
   local place, settings = scope.of(context, root, options), scope.settings(context, "upload", root, options)
-  local comparison = { place = place, wanted = {}, order = {}, spared = {}, skipped = {} }
+  local comparison = { place = place, wanted = {}, order = {}, spared = spared, skipped = {} }
   comparison.largest, comparison.max_entries = snapshot.largest, settings.max_entries
   choose_wanted(comparison, snapshot.archive, settings)
   if comparison.spared[""] then error(file_error.new("permission_denied", root, "was skipped by the entry hook")) end
@@ -132,7 +148,7 @@ end
 ---@param options moonpit.SnapshotOptions
 ---@return moonpit.Differences
 function restore.compare(context, root, snapshot, options)
-  local comparison = prepare(context, root, snapshot, options)
+  local comparison = prepare(context, root, snapshot, options, {})
   local plan = survey(comparison)
   for _, folder in ipairs(plan.unreadable) do
     if folder.problem then table.insert(comparison.skipped, { path = folder.path, reason = folder.problem }) end
@@ -147,7 +163,7 @@ end
 ---@return moonpit.Differences
 function restore.apply(context, root, snapshot, options)
   context:channel(options):mkdir(root, ROOT_MODE)
-  local comparison = prepare(context, root, snapshot, options)
+  local comparison = prepare(context, root, snapshot, options, read_only_grants(context, root))
   local sink <close> = comparison.place.channel:sink(root)
   local plan = survey_opening_folders(comparison, sink)
   local written = plan:carry_out(sink, snapshot.archive, comparison.order, function(entry)

@@ -150,6 +150,21 @@ local function occupied(context, spec, root)
   return err
 end
 
+--- Read-only grants hold the sandbox's own file calls back, and a new workspace needs their files too.
+---@param box moonpit.Sandbox
+---@param spec moonpit.Spec
+---@param snapshot moonpit.Snapshot
+---@return moonpit.Error? conflict
+local function fill(box, spec, snapshot)
+  local writer <close> = type(box.context.options.confine) == "table"
+    and sandboxes.over(box.container, tables.merge(box.context.options, { confine = true }))
+  local context = (writer or box).context
+  local root = context:locate(".", "write", "restore", {})
+  local conflict = occupied(context, spec, root)
+  if not conflict then restore.apply(context, root, snapshot, { max_bytes = false }) end
+  return conflict
+end
+
 --- Gives a sandbox what the state remembers, and a snapshot's files. It is closed if that fails.
 ---@param box moonpit.Sandbox
 ---@param state moonpit.State
@@ -163,12 +178,7 @@ local function furnish(box, state, spec, snapshot)
   end)
   local context = box.context
   context.ephemeral, context.last_snapshot = context.ephemeral or {}, state.snapshot
-  local conflict
-  if snapshot then
-    local root = context:locate(".", "write", "restore", {})
-    conflict = occupied(context, spec, root)
-    if not conflict then restore.apply(context, root, snapshot, { max_bytes = false }) end
-  end
+  local conflict = snapshot and fill(box, spec, snapshot)
   context.secret_env = {} -- a state does not say which values a function resolved, so events show none
   for name in pairs(context.env) do
     context.secret_env[name] = true
