@@ -226,7 +226,8 @@ local function take(client, state, spec, settings, options)
   verify(client, spec, container)
   sandboxes.admit(container, settings)
   local stopped = found.status ~= "running" and found.status ~= "paused"
-  local emptied = stopped and lifetime(spec, paths.resolve("/", settings.working_dir or spec.working_dir)) == "run"
+  local root = paths.resolve("/", settings.working_dir or found.working_dir or "/")
+  local emptied = stopped and lifetime(spec, root) == "run"
   local snapshot <close> = emptied and open_snapshot(state, options) or nil
   if found.status ~= "running" then client.backend:act(found.id, found.status == "paused" and "unpause" or "start") end
   container:require_running()
