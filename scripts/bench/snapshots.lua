@@ -101,16 +101,20 @@ return function(client, image)
   local peak = take_peak()
   measure.report("peak host memory", ("%.1f MiB"):format(peak), ("under %d MiB"):format(MEMORY), peak < MEMORY)
 
-  local function growth(name, seconds, small)
-    local ratio = seconds / MANY / (small / FILES)
-    local title = ("%s of 100,000 (%s), cost a file"):format(name, measure.duration(seconds))
+  -- In a tmpfs, so that the growth is moonpit's and not the storage driver's.
+  local function costs(count)
+    local large <close> = assert(moonpit.managed(client, { image = image, tmpfs = { "/workspace" } }))
+    run(large, { "python3", "-c", FILL, tostring(count) })
+    local seconds = { snapshot = timed(large, "snapshot", ours), rollback = rollback(large, ours) }
+    run(large, "rm -r d*")
+    seconds.restore = timed(large, "restore", ours)
+    return seconds
+  end
+  local few, many = costs(FILES), costs(MANY)
+  for _, name in ipairs { "snapshot", "restore", "rollback" } do
+    local ratio = many[name] / MANY / (few[name] / FILES)
+    local title = ("%s of 100,000 (%s), cost a file"):format(name, measure.duration(many[name]))
     measure.report(title, ("%.2fx"):format(ratio), "under 1.5x", ratio < 1.5)
   end
-  in_fresh("guest", function(large)
-    run(large, { "python3", "-c", FILL, tostring(MANY) })
-    growth("snapshot", timed(large, "snapshot", ours), saving)
-    growth("rollback", rollback(large, ours), rolling)
-  end)
-  growth("restore", in_fresh("guest", timed, "restore", ours), restoring)
   measure.report("peak host memory for 100,000", ("%.1f MiB"):format(take_peak()))
 end

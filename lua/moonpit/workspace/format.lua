@@ -15,6 +15,7 @@ local format = { VERSION = 1, MAX_RECORD = 1 << 20 }
 ---@field exclude string[] compiled patterns
 ---@field omitted string[] mounts and ephemeral entries
 ---@field skipped string[] what could not be saved
+---@field unsealed boolean? another program made the tar
 
 local BLOCK, LAST_LINE = 512, 76
 local LISTS = { "exclude", "omitted", "skipped" }
@@ -156,7 +157,8 @@ function format.verify(read, name)
   local version = head:sub(157, 157) == "g" and head:match("^%d+ comment=moonpit snapshot (%d+)\n", BLOCK + 1)
   if not version then
     if tail:sub(-2 * BLOCK) ~= ("\0"):rep(2 * BLOCK) then damaged(name, "it is cut short, damaged, or not a tar") end
-    return { exclude = {}, omitted = {}, skipped = {} }, text.hex(digest:add(tail:sub(-LAST_LINE)):finish())
+    return { exclude = {}, omitted = {}, skipped = {}, unsealed = true },
+      text.hex(digest:add(tail:sub(-LAST_LINE)):finish())
   end
   if tonumber(version) ~= format.VERSION then
     local message = "%s is a snapshot of format %s, and this moonpit reads format %d; upgrade moonpit"
@@ -175,16 +177,19 @@ end
 ---@param limit number of its uncompressed size
 ---@return moonpit.SnapshotRecord
 ---@return string sha256
+---@return integer size uncompressed
 function format.verify_file(file, name, limit)
   local stream <close>, problem = core.decompressor(file)
   if not stream then damaged(name, problem or "it is empty") end
-  return format.verify(function()
+  local size = 0
+  local record, sha256 = format.verify(function()
     local bytes, failure = assert(stream):read()
     if failure then damaged(name, failure) end
-    limit = limit - #(bytes or "")
-    if limit >= 0 then return bytes end
+    size = size + #(bytes or "")
+    if size <= limit then return bytes end
     error(file_error.new("too_large", name, "unpacks to over max_bytes; raise that if you trust it"))
   end, name)
+  return record, sha256, size
 end
 
 return format

@@ -1,6 +1,7 @@
 -- Compares a workspace with an open snapshot, and makes it equal.
 local Plan = require "moonpit.workspace.plan"
 local default_entry_hook = require "moonpit.policy.entry"
+local errors = require "moonpit.errors"
 local file_error = require "moonpit.base.file_error"
 local glob = require "moonpit.base.glob"
 local loop = require "moonpit.loop"
@@ -25,17 +26,17 @@ local restore = {}
 ---@field order string[] its paths, each folder before what is in it
 ---@field spared table<string, true> paths that are left alone, beside the scope's
 ---@field skipped { path: string, reason: string }[]
----@field largest integer
----@field max_entries integer
+---@field snapshot moonpit.Snapshot
+---@field settings moonpit.TreeSettings
+---@field patterns string[] what the guest passes over
 
 local OWNER_ALL, ROOT_MODE = tonumber("700", 8), tonumber("755", 8)
 local MAX_PATH, ENAMETOOLONG, NONE = 4095, 36, {}
 
 --- Takes the snapshot's entries past the policy, without their content.
 ---@param comparison moonpit.Comparison
----@param archive moonpit.Archive
----@param settings moonpit.TreeSettings
-local function choose_wanted(comparison, archive, settings)
+local function choose_wanted(comparison)
+  local archive, settings = comparison.snapshot:archive(), comparison.settings
   local place, order = comparison.place, comparison.order
   local hooked = not settings.policy:is_only("entry", default_entry_hook) -- a hook may change what it is given
   local function choose(stored, depth)
@@ -58,6 +59,9 @@ local function choose_wanted(comparison, archive, settings)
     end
   end
   choose(archive.entries[""], 0)
+  if comparison.spared[""] then
+    error(file_error.new("permission_denied", place.root, "was skipped by the entry hook"))
+  end
 end
 
 ---@param context moonpit.Context
@@ -66,37 +70,51 @@ end
 ---@param options moonpit.SnapshotOptions
 ---@return moonpit.Comparison
 local function prepare(context, root, snapshot, options)
-  local place, settings = scope.of(context, root, options), scope.settings(context, "upload", root, options)
-  local comparison = { place = place, wanted = {}, order = {}, spared = {}, skipped = {} }
-  comparison.largest, comparison.max_entries = snapshot.largest, settings.max_entries
-  choose_wanted(comparison, snapshot.archive, settings)
-  if comparison.spared[""] then error(file_error.new("permission_denied", root, "was skipped by the entry hook")) end
-  tables.append(place.exclude, snapshot.record.exclude)
-  for _, path in ipairs(snapshot.record.omitted) do
-    place.omitted[path] = true
+  local place, record, spared = scope.of(context, root, options), snapshot.record, {}
+  local ignored = {
+    root = root,
+    exclude = tables.append(tables.copy(place.exclude), record.exclude),
+    omitted = tables.copy(place.omitted),
+  }
+  for _, path in ipairs(record.omitted) do
+    ignored.omitted[path] = true
   end
-  for _, path in ipairs(snapshot.record.skipped) do
-    comparison.spared[path] = true
+  for _, path in ipairs(record.skipped) do
+    spared[path] = true
   end
-  return comparison
+  return {
+    place = place,
+    snapshot = snapshot,
+    settings = scope.settings(context, "upload", root, options),
+    patterns = scope.patterns(ignored),
+    spared = spared,
+    wanted = {},
+    order = {},
+    skipped = {},
+  }
 end
 
+--- Changes nothing, so the guest can hash while the host is still judging the archive.
 ---@param comparison moonpit.Comparison
 ---@return moonpit.Plan
 local function survey(comparison)
   local place, seen, passed_over = comparison.place, 0, nil
   local root = place.channel:stat(place.root, true)
-  root.path, comparison.wanted[""].mode = "", root.mode -- the working directory keeps its mode
+  root.path = ""
   local plan = Plan.new(comparison.wanted, root)
-  place.channel:survey(place.root, scope.patterns(place), comparison.largest, function(live)
+  local function visit(live)
     seen = seen + 1
-    if seen - #comparison.order > comparison.max_entries then
+    if seen - #comparison.order > comparison.settings.max_entries then
       error(file_error.new("too_large", place.root, "has gained over max_entries; raise that, or delete some"))
     end
     if passed_over and paths.within(live.path, passed_over) then return end
     passed_over = (live.excluded or comparison.spared[live.path]) and live.path or nil
     if passed_over then return plan:leave_alone(live.path) end
     plan:compare(live)
+  end
+  place.channel:survey(place.root, comparison.patterns, comparison.snapshot:size_bound(), visit, function()
+    if not comparison.wanted[""] then choose_wanted(comparison) end
+    comparison.wanted[""].mode = root.mode -- the working directory keeps its mode
   end)
   return plan
 end
@@ -146,11 +164,15 @@ end
 ---@param options moonpit.SnapshotOptions
 ---@return moonpit.Differences
 function restore.apply(context, root, snapshot, options)
-  context:channel(options):mkdir(root, ROOT_MODE)
+  local channel = context:channel(options)
+  if not errors.attempt(channel.stat, channel, root, true) then
+    snapshot:archive() -- a refusal must come first
+    channel:mkdir(root, ROOT_MODE)
+  end
   local comparison = prepare(context, root, snapshot, options)
   local sink <close> = comparison.place.channel:sink(root)
   local plan = survey_opening_folders(comparison, sink)
-  local written = plan:carry_out(sink, snapshot.archive, comparison.order, function(entry)
+  local written = plan:carry_out(sink, snapshot:archive(), comparison.order, function(entry)
     table.insert(comparison.skipped, { path = entry.path, reason = "its mode cannot be set by this user" })
   end)
   context.last_snapshot = snapshot.reference

@@ -101,7 +101,7 @@ local function open_snapshot(state, options)
   reading.store = reference.in_store and options.store or nil
   local snapshot = Snapshot.open(reference.name, reading)
   if snapshot.reference.sha256 == reference.sha256 then return snapshot end
-  snapshot.archive:close()
+  snapshot:close()
   local message = "%s is not the snapshot that the state was saved with; to take it as it is, pass it as `snapshot`"
   error(errors.SandboxError(message:format(text.quote(reference.name)), { code = "snapshot_changed" }))
 end
@@ -117,9 +117,7 @@ local function furnish(box, state, snapshot)
   end)
   local context = box.context
   context.ephemeral, context.last_snapshot = context.ephemeral or {}, state.snapshot
-  if snapshot then
-    restore.apply(context, context:locate(".", "write", "restore", {}), snapshot, { max_bytes = false })
-  end
+  if snapshot then restore.apply(context, context:locate(".", "write", "restore", {}), snapshot, {}) end
   context.secret_env = {} -- a state does not say which values a function resolved, so events show none
   for name in pairs(context.env) do
     context.secret_env[name] = true
@@ -180,6 +178,7 @@ end
 ---@return moonpit.Sandbox? box nil if another resume was first
 local function recreate(client, state, spec, settings, options)
   local snapshot <close> = open_snapshot(state, options)
+  if snapshot then snapshot:archive() end -- judged before there is a container
   local interim = "moonpit-resuming-" .. text.hex(core.random(6))
   local container = Provisioner.launch(client, spec, { on_progress = options.on_progress, interim_name = interim })
   local box
@@ -239,6 +238,7 @@ function resume.fork(client, saved, options)
     local state = states.decode(saved, sandboxes.OPTIONS)
     local spec, settings = complete(client, state, options)
     local snapshot <close> = open_snapshot(state, options) or refuse { "snapshot" }
+    assert(snapshot):archive() -- judged before there is a container
     local nameless, forks = tables.copy(spec), setmetatable({}, Forks)
     nameless.name, settings.on_progress = nil, options.on_progress
     local guard <close> = tables.guard(function(err)

@@ -50,7 +50,7 @@ function scope.of(context, root, options)
 end
 
 --- Everything that the guest is to pass over, as patterns.
----@param place moonpit.Scope
+---@param place { root: string, omitted: table<string, true>, exclude: string[] }
 ---@return string[]
 function scope.patterns(place)
   local patterns = tables.copy(place.exclude)

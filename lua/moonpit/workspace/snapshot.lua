@@ -1,4 +1,4 @@
--- A snapshot that has been opened and found whole and safe, with the hash of each of its files.
+-- An open snapshot whose seal has been checked.
 local archives = require "moonpit.tree.archive"
 local core = require "moonpit.core"
 local format = require "moonpit.workspace.format"
@@ -12,10 +12,13 @@ local tables = require "moonpit.base.tables"
 ---@field in_store boolean
 
 ---@class moonpit.Snapshot
----@field archive moonpit.Archive whose files have a `digest`
 ---@field record moonpit.SnapshotRecord
 ---@field reference moonpit.SnapshotReference
----@field largest integer the size of its largest file
+---@field private size integer uncompressed
+---@field private name string
+---@field private file moonpit.core.Descriptor
+---@field private bounds moonpit.ArchiveLimits
+---@field private indexed moonpit.Archive?
 local Snapshot = {}
 Snapshot.__index = Snapshot
 
@@ -51,29 +54,45 @@ end
 ---@param options moonpit.SnapshotOptions
 ---@return moonpit.Snapshot
 function Snapshot.open(name, options)
-  local limits, largest = Snapshot.limits(options), 0
+  local limits = Snapshot.limits(options)
   local most = limits.max_bytes + (limits.max_entries + 1.0) * ENTRY_OVERHEAD + format.MAX_RECORD
   local file = stores.load(options.store, name, most)
   local guard <close> = tables.guard(function()
     file:close()
   end)
-  local record, sha256 = format.verify_file(file, name, most)
-  local function inspect(entry, read)
-    if entry.type ~= "file" or entry.digest then return end -- a hard link has its first name's
-    local digest <close> = core.sha256()
-    for bytes in read do
-      digest:add(bytes)
-    end
-    entry.digest, largest = digest:finish(), math.max(largest, entry.size)
-  end
-  local archive = archives.open(name, tables.merge(limits, { inspect = inspect }), file)
-  guard.action = nil
-  local reference = Snapshot.reference_to(name, sha256, options.store)
-  return setmetatable({ archive = archive, record = record, reference = reference, largest = largest }, Snapshot)
+  local record, sha256, size = format.verify_file(file, name, most)
+  local self = { name = name, file = file, bounds = limits, record = record, size = size }
+  self.reference, guard.action = Snapshot.reference_to(name, sha256, options.store), nil
+  return setmetatable(self, Snapshot)
 end
 
-function Snapshot:__close()
-  self.archive:close()
+---@type moonpit.Visit
+local function add_digest(entry, read)
+  if entry.type ~= "file" or entry.digest then return end -- a hard link has its first name's
+  local digest <close> = core.sha256()
+  for bytes in read do
+    digest:add(bytes)
+  end
+  entry.digest = digest:finish()
 end
+
+--- Its entries, each file with a `digest`. The first call judges them, and raises if they are unsafe or too many.
+---@return moonpit.Archive
+function Snapshot:archive()
+  self.indexed = self.indexed
+    or archives.open(self.name, tables.merge(self.bounds, { inspect = add_digest }), self.file)
+  return self.indexed
+end
+
+--- No file in it is larger. Another program's tar may hold sparse files, which are larger than the tar.
+---@return integer
+function Snapshot:size_bound()
+  return self.record.unsealed and self:archive().bytes or self.size
+end
+
+function Snapshot:close()
+  self.file:close()
+end
+Snapshot.__close = Snapshot.close
 
 return Snapshot
