@@ -14,6 +14,60 @@ local function in_terminal(title, body)
   end)
 end
 
+describe("a named sandbox, from one command to the next", function()
+  local function with_sandbox(title, body)
+    support.it(title, function()
+      local client <close> = support.connect()
+      local folder <close> = support.scratch()
+      local held <close> = require("tests.support.owned").name(client)
+      local function sh(line)
+        local output, said = program.run(folder.path, ("name=%s; %s"):format(held.name, line))
+        return output, said
+      end
+      sh("moonpit up --name $name")
+      body(sh, held.name, folder.path)
+    end)
+  end
+
+  with_sandbox("keeps processes to list, attach to and kill", function(sh, name, folder)
+    local id = sh([[moonpit spawn $name 'echo before; read x; echo "got $x"; exit 4']]):match("%x+")
+    assert.matches("\n" .. id .. " +running +echo before", (sh("moonpit ps $name")))
+    assert.equal("before\ngot it\n4\n", (sh("echo it | moonpit attach $name " .. id .. "; echo $?")))
+
+    id = sh("moonpit spawn --tty $name sh"):match("%x+")
+    local terminal <close> = program.terminal(folder)
+    terminal:enter(("moonpit attach %s %s; echo left $?"):format(name, id))
+    terminal:await("/workspace #$")
+    terminal:enter("stty size")
+    terminal:await("\n50 100\n")
+    terminal:press("C-]")
+    terminal:await("left 0")
+    assert.matches("exited 4.*running", (sh("echo :ps | moonpit --name $name")))
+    assert.matches("exited 4.*exited 137", (sh("moonpit kill $name " .. id .. "; moonpit ps $name")))
+  end)
+
+  with_sandbox("keeps ephemeral entries out of snapshots", function(sh, _, folder)
+    support.write_file(
+      folder .. "/m.lua",
+      'return { entries = { a = "1", key = { content = "2", ephemeral = true } } }'
+    )
+    sh("moonpit apply $name m.lua")
+    assert.equal("a\n", (sh("moonpit snapshot $name s.tar; tar -tf s.tar | grep -v '/$' | sed 's|^./||'")))
+    assert.equal("2", (sh("moonpit restore $name s.tar; moonpit exec --name $name cat key")))
+    -- Format 1 of the list, which later releases must read.
+    sh([[printf 'moonpit ephemeral 1\0/workspace/a\0' | moonpit exec --name $name 'cat >.moonpit-ephemeral']])
+    assert.equal("key\n", (sh("moonpit snapshot $name s.tar; tar -tf s.tar | grep -v '/$' | sed 's|^./||'")))
+  end)
+
+  with_sandbox("is saved, forked and resumed from the REPL", function(sh)
+    local script =
+      "!echo 1 >f\n:snapshot s.tar\n:state s.json\n!echo 2 >f\n:fork s.json\n:cat f\n:resume s.json\n:cat f"
+    local output, said = sh(("printf %%s %s | moonpit --name $name"):format(support.quote(script)))
+    assert.equal("1\n2\n", output, said)
+    assert.matches("exists; choose another name", (select(2, sh("moonpit fork --name $name s.json"))))
+  end)
+end)
+
 describe("moonpit shell", function()
   in_terminal("runs vi and top, follows the window's size, and exits as the shell does", function(terminal)
     terminal:enter("moonpit shell")

@@ -1,4 +1,4 @@
--- What the program and the REPL share for snapshots.
+-- What the program and the REPL share for work in a named sandbox.
 local console = require "moonpit.cli.console"
 local json = require "moonpit.base.json"
 local moonpit = require "moonpit"
@@ -50,15 +50,26 @@ function workspace.sandbox(client, options)
   return must(moonpit.sandbox(setup.running(must(moonpit.provisioner(client):find(options.sandbox)))))
 end
 
+--- The `run` of a subcommand that works in that sandbox.
+---@param action fun(box: moonpit.Sandbox, options: table): integer?
+---@return fun(options: table): integer?
+function workspace.in_sandbox(action)
+  return function(options)
+    return signals.run(function()
+      local client <close> = setup.connect(options)
+      local box <close> = workspace.sandbox(client, options)
+      return action(box, options)
+    end)
+  end
+end
+
 --- A subcommand that takes NAME FILE and calls the sandbox's method of its own name.
 ---@param method "snapshot"|"restore"|"diff"
 ---@param summary string
 ---@param examples string
 ---@return moonpit.Subcommand
 function workspace.subcommand(method, summary, examples)
-  local function call(options)
-    local client <close> = setup.connect(options)
-    local box <close> = workspace.sandbox(client, options)
+  local function call(box, options)
     local result = must(box[method](box, options.file, { exclude = options.exclude }))
     if not options.json then return workspace.report[method](result) end
     for _, value in pairs(result) do
@@ -75,9 +86,7 @@ function workspace.subcommand(method, summary, examples)
       parser:argument("file", "A .tar, .tar.gz or .tar.zst on the host")
       parser:option("--exclude", "Leave alone what matches a glob"):argname("PATTERN"):count("*")
     end,
-    run = function(options)
-      return signals.run(call, options)
-    end,
+    run = workspace.in_sandbox(call),
   }
 end
 

@@ -3,6 +3,7 @@ local ManifestTree = require "moonpit.workspace.manifest_tree"
 local Owners = require "moonpit.workspace.manifest_owners"
 local archive = require "moonpit.tree.archive"
 local check = require "moonpit.base.check"
+local ephemeral = require "moonpit.workspace.ephemeral"
 local errors = require "moonpit.errors"
 local file_error = require "moonpit.base.file_error"
 local git = require "moonpit.workspace.git"
@@ -225,13 +226,14 @@ end
 ---@param context moonpit.Context
 ---@param root string
 ---@param located table<string, moonpit.ManifestItem>
+---@param options moonpit.ApplyOptions
 ---@return string[]
-local function mark_ephemeral(context, root, located)
+local function mark_ephemeral(context, root, located, options)
   local marked = {}
   for path, item in pairs(located) do
     marked[paths.join(root, path)] = item.ephemeral or nil
   end
-  context.ephemeral = tables.merge(context.ephemeral, marked)
+  ephemeral.mark(context, marked, options)
   return tables.keys(marked)
 end
 
@@ -248,7 +250,7 @@ return function(context, manifest, options)
   supplies:measure(source, root)
   local env = resolve_environment(manifest.env or {})
 
-  local ephemeral = mark_ephemeral(context, root, located)
+  local marked = mark_ephemeral(context, root, located, options)
   local settings = { root = root, direction = "upload", policy = context.client.policy, excluded = {} }
   settings.on_progress = options.on_progress
   local sink <close> = context:channel(options):sink(root)
@@ -258,5 +260,5 @@ return function(context, manifest, options)
   for name in pairs(env) do
     context.secret_env[name] = true
   end
-  return tables.merge(result, { commits = supplies.commits, env = tables.keys(env), ephemeral = ephemeral })
+  return tables.merge(result, { commits = supplies.commits, env = tables.keys(env), ephemeral = marked })
 end

@@ -1,5 +1,6 @@
 -- What of a sandbox is its workspace: the working directory, less mounts, ephemeral entries and exclusions.
 local Snapshot = require "moonpit.workspace.snapshot"
+local ephemeral = require "moonpit.workspace.ephemeral"
 local file_error = require "moonpit.base.file_error"
 local glob = require "moonpit.base.glob"
 local paths = require "moonpit.base.paths"
@@ -36,7 +37,7 @@ function scope.of(context, root, options)
   tables.append(points, context.client.backend:mount_points(context.container.state))
   table.insert(points, "/.moonpit")
   local omitted, exclude = {}, compile(options.exclude)
-  for path in pairs(context.ephemeral or {}) do
+  for path in pairs(ephemeral.all(context, options)) do
     table.insert(points, path)
     if paths.within(root, path) then table.insert(exclude, "*") end
   end

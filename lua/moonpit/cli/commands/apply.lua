@@ -27,8 +27,8 @@ local function fill(options)
   local client <close> = setup.connect(options)
   local box <close> = must(moonpit.sandbox(setup.running(must(moonpit.provisioner(client):find(options.sandbox)))))
   local result = manifest.apply(box, options.file, options.user)
-  if result.env[1] or result.ephemeral[1] then
-    console.note("the manifest's env and ephemeral marks end with this command; to keep them, use :apply or a script")
+  if result.env[1] then
+    console.note("the manifest's env ends with this command; to keep it, use :apply or a script")
   end
   if not options.json then return copy.report(result) end
   for _, name in ipairs { "skipped", "env", "ephemeral" } do

@@ -20,7 +20,7 @@ local resume = {
   takes_spec = true,
 }
 
-local MAX_STATE = 16 << 20
+resume.MAX_STATE = 16 << 20
 
 ---@param parser table
 function resume.define(parser)
@@ -42,19 +42,22 @@ end
 local function bring_back(options)
   local client <close> = setup.connect(options)
   local progress <close> = Progress.new()
-  local saved, spec = host.read(options.state, MAX_STATE), spec_flags.given(options)
+  local saved, spec = host.read(options.state, resume.MAX_STATE), spec_flags.given(options)
   local env = spec.env
   spec.env, spec.name = nil, options.name
   local settings = { spec = next(spec) and spec, env = env, snapshot = options.snapshot }
   settings.on_progress = progress:for_pull()
+  if options.command == "fork" and options.name and moonpit.provisioner(client):find(options.name) then
+    error(("a sandbox named %s exists; choose another name"):format(text.quote(options.name)), 0)
+  end
   saved = options.command == "fork" and as_new_sandbox(saved) or saved
   local box <close> = console.must(moonpit.resume(client, saved, settings))
   if options.json then return console.json(ls.describe(box.container)) end
   console.note(({
     running = "it was still running",
     started = "started it again",
-    restored = "created it from the snapshot",
-    recreated = "created it empty, since the state names no snapshot",
+    restored = "restored it from the snapshot",
+    recreated = "created it, and restored nothing",
   })[box.resumed])
   console.write(box.container.name, "\n")
 end

@@ -23,7 +23,7 @@ function shell.run(options)
   return signals.run(function()
     local client <close> = setup.connect(options, setup.RESTARTING)
     local box <close> = setup.sandbox(client, options)
-    return attach(box, options.words[1] and options.words)
+    return attach.shell(box, options.words[1] and options.words)
   end)
 end
 

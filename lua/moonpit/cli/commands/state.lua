@@ -1,7 +1,5 @@
 -- moonpit state
 local console = require "moonpit.cli.console"
-local setup = require "moonpit.cli.setup"
-local signals = require "moonpit.cli.signals"
 local workspace = require "moonpit.cli.workspace"
 
 local state = {
@@ -16,14 +14,8 @@ function state.define(parser)
   parser:option("--snapshot", "What to restore if its container is gone"):argname("FILE")
 end
 
----@param options table
----@return integer?
-function state.run(options)
-  return signals.run(function()
-    local client <close> = setup.connect(options)
-    local box <close> = workspace.sandbox(client, options)
-    console.write(console.must(box:state { snapshot = options.snapshot }), "\n")
-  end)
-end
+state.run = workspace.in_sandbox(function(box, options)
+  console.write(console.must(box:state { snapshot = options.snapshot }), "\n")
+end)
 
 return state

@@ -3,11 +3,14 @@ local attach = require "moonpit.cli.attach"
 local console = require "moonpit.cli.console"
 local copy = require "moonpit.cli.copy"
 local file_error = require "moonpit.base.file_error"
+local host = require "moonpit.base.host"
 local manifest = require "moonpit.cli.manifest"
 local moonpit = require "moonpit"
 local patching = require "moonpit.cli.patching"
 local paths = require "moonpit.base.paths"
 local pretty = require "moonpit.cli.repl.pretty"
+local ps = require "moonpit.cli.commands.ps"
+local resume = require "moonpit.cli.commands.resume"
 local setup = require "moonpit.cli.setup"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
@@ -102,11 +105,34 @@ define("patch HOST", "Apply a host file's patch, all of it or none", function(se
 end)
 
 define("shell", "Open a terminal in the sandbox", function(session)
-  attach(session.box, nil, session.folder)
+  attach.shell(session.box, nil, session.folder)
+end)
+
+define("ps", "List the spawned processes", function(session)
+  ps.show(session.box, {})
+end)
+
+define("attach ID", "Follow a spawned process, and type to it", function(session, id)
+  attach.follow(must(session.box:process(id)))
 end)
 
 define("snapshot HOST", "Save the working directory as a tar", function(session, host_path)
   workspace.report.snapshot(must(session.box:snapshot(host_path)))
+end)
+
+define("state HOST", "Save the sandbox's state, which names its last snapshot", function(session, host_path)
+  local saved = must(session.box:state())
+  local file <close> = must(io.open(host_path, "wb"))
+  must(file:write(saved, "\n"))
+  must(file:flush())
+end)
+
+define("resume HOST", "Change to the sandbox of a saved state", function(session, host_path)
+  session:enter(must(moonpit.resume(session.client, host.read(host_path, resume.MAX_STATE))))
+end)
+
+define("fork HOST", "Change to a throwaway made from a saved state", function(session, host_path)
+  session:enter(must(moonpit.fork(session.client, host.read(host_path, resume.MAX_STATE)))[1])
 end)
 
 define("restore HOST", "Make the working directory equal to a snapshot", function(session, host_path)

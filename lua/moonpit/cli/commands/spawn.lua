@@ -1,0 +1,28 @@
+-- moonpit spawn
+local console = require "moonpit.cli.console"
+local workspace = require "moonpit.cli.workspace"
+
+local spawn = {
+  summary = "Start a process in a named sandbox, and print its id.",
+  operands = "NAME COMMAND [ARGUMENT...]",
+  examples = "   id=$(moonpit spawn web npm run dev)\n   moonpit spawn --tty web python3",
+  takes_rest = true,
+}
+
+---@param parser table
+function spawn.define(parser)
+  parser:argument("sandbox", "A named sandbox")
+  parser:argument("words", "The command; one word with spaces runs under sh"):args("+"):argname("COMMAND")
+  parser:flag("--tty", "Give it a terminal")
+  parser:option("-u --user", "Run it as this user"):argname("USER")
+end
+
+spawn.run = workspace.in_sandbox(function(box, options)
+  local words = options.words
+  local command = #words == 1 and words[1]:find("[%s|&;<>$]") and words[1] or words
+  local process = console.must(box:spawn(command, { tty = options.tty, user = options.user }))
+  if options.json then return console.json { id = process.id } end
+  console.write(process.id, "\n")
+end)
+
+return spawn
