@@ -8,7 +8,6 @@
 static int protected_main(lua_State *L) {
   char **argv = lua_touserdata(L, 1);
   luaL_openlibs(L);
-  lua_gc(L, LUA_GCGEN, 0, 0); /* as the stock interpreter does; its pauses are the shorter */
   if (moonpit_register(L) != LUA_OK) return luaL_error(L, "not enough memory");
   luaL_requiref(L, "moonpit.terminal", luaopen_moonpit_terminal, false);
   lua_getglobal(L, "require");

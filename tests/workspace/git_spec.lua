@@ -90,7 +90,7 @@ describe("a repository in a manifest", function()
       printf ':apply conf/m.lua\n!echo $A; cat note\n' | moonpit; ls -A tmp; moonpit apply NAME none.lua]]
     local output, complaints, code = program.run(folder.path, (line:gsub("NAME", name.name)))
     assert.equal("hi\n2\nset\nhi\n", output, complaints)
-    assert.matches("end with this command.*returns no manifest", complaints)
+    assert.matches("ends with this command.*returns no manifest", complaints)
     assert.equal(1, code)
   end)
 end)

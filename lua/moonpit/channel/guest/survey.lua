@@ -22,12 +22,12 @@ local LARGEST_SIGN_COUNT = 1 << 20 -- signs of life in a row, each for 64 MiB
 ---@param excluded string[] compiled patterns
 ---@param largest integer bytes, past which a file is not hashed
 ---@param visit fun(entry: moonpit.SurveyedEntry)
----@param meanwhile fun() work for the host while the guest begins, done before the first visit
+---@param meanwhile fun()? work for the host while the guest begins, done before the first visit
 function survey:survey(path, excluded, largest, visit, meanwhile)
   local stream <close> =
     self.connection:request(OPERATION.SURVEY, ("<zI8"):pack(path, largest) .. fields.texts(excluded))
   self.connection.link:flush()
-  meanwhile()
+  if meanwhile then meanwhile() end
   local signs = 0
   while true do
     local deadline = loop.deadline(self.patience)
