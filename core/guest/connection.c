@@ -29,7 +29,7 @@ struct connection {
 };
 
 static struct connection *connections;
-static bool lifeline_cut;
+static bool lifeline_cut, requested;
 static uint64_t slice_end;
 
 static struct buffer *begin_frame(struct connection *connection, enum frame_type type, uint32_t stream) {
@@ -72,6 +72,7 @@ struct buffer *job_frame(struct job *job, enum frame_type type) {
 
 void job_send(struct job *job) {
   int64_t size = (int64_t)end_frame(job->connection);
+  job->frames_sent++;
   job->credit -= size;
   job->connection->credit -= size;
 }
@@ -158,6 +159,7 @@ static void start_job(struct connection *connection, uint32_t stream) {
                       .credit = STREAM_WINDOW};
   connection->jobs = job;
   connection->job_count++;
+  requested |= operation != &accept_operation;
   settle(job, operation->start(job, &arguments));
 }
 
@@ -305,5 +307,19 @@ void connections_close(void) {
 }
 
 bool connections_exist(void) { return connections != NULL; }
+
+/* An ACCEPT says first that it listens, and next that it has a connection. */
+static bool is_waiting_offer(const struct job *job) {
+  return job->operation == &accept_operation && job->frames_sent < 2;
+}
+
+bool connections_in_use(void) {
+  bool in_use = requested;
+  requested = false;
+  for (const struct connection *connection = connections; connection; connection = connection->next)
+    for (const struct job *job = connection->jobs; job && !in_use; job = job->next)
+      in_use = !is_waiting_offer(job);
+  return in_use;
+}
 
 bool lifeline_is_cut(void) { return lifeline_cut; }

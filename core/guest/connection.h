@@ -16,6 +16,7 @@ struct job {
   uint32_t stream;
   int64_t credit;
   size_t owed; /* bytes taken from the host and not yet credited */
+  uint64_t frames_sent;
   bool finished;
 };
 
@@ -34,6 +35,8 @@ void connection_open(int in, int out, int link, bool lifeline);
 void connections_serve(void);
 void connections_close(void);
 bool connections_exist(void);
+/* Whether a request has come since the last call, or is being served. An offer to accept a connection is none. */
+bool connections_in_use(void);
 bool lifeline_is_cut(void);
 
 /* Whether the windows allow one more frame. */

@@ -1,12 +1,13 @@
 /*
  * The guest: serves commands and files to hosts, from inside the container.
  *
- *   guest init SECONDS lifeline|detached   as PID 1, for SECONDS (0: without end)
- *   guest attach                           as an exec, for one host on stdin and stdout
+ *   guest init SECONDS lifeline|detached [IDLE]   as PID 1, for SECONDS (0: without end) or until IDLE seconds unused
+ *   guest attach                                  as an exec, for one host on stdin and stdout
  */
 #include "connection.h"
 #include "drain.h"
 #include "handoff.h"
+#include "idle.h"
 #include "loop.h"
 #include "memory.h"
 #include "process.h"
@@ -78,6 +79,10 @@ static void serve(int signals, bool init, uint64_t end) {
     tunnels_refuse_unattended();
     drain_advance();
 
+    bool in_use = connections_in_use();
+    if (!init) idle_report(in_use);
+    if (idle_is_over(in_use || has_children)) return;
+
     bool needed = connections_exist() || has_children || ((init || has_news) && !stopping);
     if (!needed || lifeline_is_cut() || now() >= end) return;
     loop_watch(signals, POLLIN);
@@ -87,13 +92,14 @@ static void serve(int signals, bool init, uint64_t end) {
 }
 
 int main(int argc, char **argv) {
-  bool init = argc == 4 && strcmp(argv[1], "init") == 0;
+  bool init = (argc == 4 || argc == 5) && strcmp(argv[1], "init") == 0;
   if (!init && (argc != 2 || strcmp(argv[1], "attach") != 0)) return 2;
   int signals = harden();
   if (signals < 0) return 1;
   if (!init && handoff_offer()) return 0;
 
   uint64_t lifetime = init ? strtoull(argv[2], NULL, 10) : 0;
+  if (argc == 5) idle_start(strtoull(argv[4], NULL, 10) * SECOND);
   if (!init || strcmp(argv[3], "lifeline") == 0) serve_standard_streams(init);
   serve(signals, init, lifetime ? now() + lifetime * SECOND : UINT64_MAX);
   connections_close();

@@ -27,6 +27,7 @@ local text = require "moonpit.base.text"
 ---@field policy moonpit.Policy
 ---@field log moonpit.Log
 ---@field sandboxes table<moonpit.Sandbox, true> those that are open
+---@field pools table<moonpit.Pool, true> likewise
 ---@field private closed boolean?
 ---@field private details string[]? for events; nil if nobody listens to them
 ---@field private id string the start of its operations' ids
@@ -64,7 +65,7 @@ function Client.connect(options)
     if options.log then pcall(options.log, level, message) end -- it is called during clean-up, which must go on
   end
   local policy = Policy.new(options.policy, log)
-  local self = setmetatable({ policy = policy, log = log, sandboxes = {}, operations = 0 }, Client)
+  local self = setmetatable({ policy = policy, log = log, sandboxes = {}, pools = {}, operations = 0 }, Client)
   self.id = text.hex(core.random(8))
   if not policy:is_only("event", events.ignore) then self.details = tables.copy(options.event_details or {}) end
   local function retry(request)
@@ -176,9 +177,14 @@ function Client:__tostring()
   return ("client of %s"):format(self.backend.api.endpoint.address)
 end
 
---- Closes the sandboxes that are still open, which removes the managed ones.
+--- Closes the pools and sandboxes that are still open, which removes the managed ones.
 ---@param body_error any what ended the scope, for the cleanup hook
 function Client:close(body_error)
+  while next(self.pools) do
+    local pool = next(self.pools)
+    self.pools[pool] = nil
+    pool:close()
+  end
   while next(self.sandboxes) do
     next(self.sandboxes):close(body_error)
   end

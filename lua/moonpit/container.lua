@@ -13,6 +13,9 @@ local names = require "moonpit.spec.labels"
 ---@field image string
 ---@field created_at integer?
 ---@field started_at integer?
+---@field age integer? seconds since its creation; this and the next two are set by a list, until the next reload
+---@field expires_in { at_least: integer, at_most: integer }? seconds
+---@field matches boolean? whether it was made from the spec that the list was given
 ---@field client moonpit.Client
 ---@field state moonpit.ContainerState
 ---@field spec moonpit.Spec? resolved, if this process created or verified the container
@@ -30,6 +33,7 @@ local function adopt(container, state)
   container.state, container.id, container.short_id = state, state.id, state.id:sub(1, 12)
   container.name, container.status, container.labels = state.name, state.status, state.labels
   container.image, container.created_at, container.started_at = state.image, state.created_at, state.started_at
+  container.age, container.expires_in, container.matches = nil, nil, nil
   return container
 end
 
@@ -121,8 +125,8 @@ function Container:require_running(settle)
     errors.raise("ContainerNotRunningError", message:format(self.name, self.status, remedy), details)
   end
   local message = self.status == "exited"
-      and 'the container "%s" has stopped, by request or at the end of its lifetime; start it, or provision another'
-    or 'the container "%s" is gone: it was removed, or its lifetime ended; provision another'
+      and 'the container "%s" has stopped, by request, idleness or the end of its lifetime; start it, or provision another'
+    or 'the container "%s" is gone: it was removed, or its lifetime or idle time ended; provision another'
   errors.raise("SandboxGoneError", message:format(self.name), details)
 end
 

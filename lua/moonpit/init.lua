@@ -10,6 +10,7 @@ return {
   sandbox = require("moonpit.sandbox").open,
   managed = require("moonpit.managed").open,
   with = require("moonpit.managed").with,
+  pool = require("moonpit.fleet.pool").new,
   resume = require("moonpit.workspace.resume").resume,
   fork = require("moonpit.workspace.resume").fork,
   errors = require "moonpit.errors",

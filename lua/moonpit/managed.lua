@@ -47,7 +47,7 @@ local function open(client, spec, options)
   end)
 end
 
-managed.start = open
+managed.start, managed.OPTIONS = open, OPTIONS
 
 --- For a `<close>` variable.
 ---@param client moonpit.Client

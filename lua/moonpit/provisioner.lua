@@ -1,12 +1,14 @@
 -- The provisioner creates, finds and deletes containers. It never runs a user's command.
 local Client = require "moonpit.client"
 local Container = require "moonpit.container"
+local census = require "moonpit.fleet.census"
 local check = require "moonpit.base.check"
 local errors = require "moonpit.errors"
 local fields = require "moonpit.spec.fields"
 local loop = require "moonpit.loop"
 local names = require "moonpit.spec.labels"
 local overrides = require "moonpit.docker.overrides"
+local prune = require "moonpit.fleet.prune"
 local specs = require "moonpit.spec"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
@@ -105,17 +107,38 @@ function Provisioner:find(name)
   end, name)
 end
 
+---@param client moonpit.Client
+---@param given moonpit.Spec?
+---@return moonpit.Container[]
+local function list(client, given)
+  local spec = given and client:resolve(given)
+  local fingerprints = spec and { fingerprint(client, spec), fingerprint(client, spec, true) }
+  local states, now = client.backend:list(names.CREATOR .. "=" .. names.CREATOR_VALUE)
+  local containers = {}
+  for index, state in ipairs(states) do
+    local container = Container.new(client, state)
+    container.age, container.expires_in = census.age(state, now), census.expires_in(state, now)
+    container.matches = fingerprints and tables.contains(fingerprints, state.labels[names.FINGERPRINT])
+    containers[index] = container
+  end
+  return containers
+end
+
 --- Every container that moonpit or agent-container-sandbox created, running or not.
+---@param spec moonpit.SpecFields? to set `matches` by
 ---@return moonpit.Container[]?
 ---@return moonpit.Error?
-function Provisioner:list()
-  return self.client:perform("list", nil, function()
-    local list = {}
-    for index, state in ipairs(self.client.backend:list(names.CREATOR .. "=" .. names.CREATOR_VALUE)) do
-      list[index] = Container.new(self.client, state)
-    end
-    return list
-  end)
+function Provisioner:list(spec)
+  return self.client:perform("list", nil, list, self.client, spec ~= nil and specs.new(spec) or nil)
+end
+
+--- Removes moonpit's containers that have expired, or were never started, with their anonymous volumes.
+---@param options { dry_run: boolean? }?
+---@return moonpit.Pruned[]?
+---@return moonpit.Error?
+function Provisioner:prune(options)
+  options = check.options(options, { dry_run = check.boolean }, "prune option")
+  return self.client:perform("prune", nil, prune.run, self.client, options)
 end
 
 ---@param client moonpit.Client

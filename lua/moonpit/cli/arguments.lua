@@ -7,7 +7,7 @@ local text = require "moonpit.base.text"
 local arguments = {}
 
 local COMMANDS = { "repl", "run", "exec", "shell", "up", "ls", "cp", "apply", "patch", "rm", "doctor", "completion" }
-tables.append(COMMANDS, { "snapshot", "restore", "diff", "state", "resume", "fork" })
+tables.append(COMMANDS, { "snapshot", "restore", "diff", "state", "resume", "fork", "gc" })
 
 local EXAMPLES = [[
 Examples:
@@ -75,7 +75,7 @@ end
 local function first_operand(words, start)
   local at = start
   while words[at] and words[at] ~= "--" and words[at]:find("^%-.") do
-    local switches = { "--json", "--read-only", "--help", "-h", "--version" }
+    local switches = { "--json", "--read-only", "--dry-run", "--help", "-h", "--version" }
     local alone = tables.contains(switches, words[at]) or words[at]:find("^%-%-.*=") or words[at]:find("^%-[^-].")
     at = at + (alone and 1 or 2)
   end

@@ -126,6 +126,8 @@ spec_flags.FLAGS = {
   { names = "--pids-limit", value = "N", field = "pids_limit", convert = limit, help = "Default: 512" },
   { names = "--lifetime", value = "TIME", field = "max_lifetime_seconds", convert = duration,
     help = "Seconds, or such as 90m or 8h. Default: 1h" },
+  { names = "--idle-timeout", value = "TIME", field = "idle_timeout_seconds", convert = duration,
+    help = "Stop after this long unused" },
   { names = "--network", value = "NAME", field = "network_mode", convert = as_is, help = "Default: none" },
   { names = "-w --workdir", value = "PATH", field = "working_dir", convert = as_is, help = "Default: /workspace" },
   { names = "-u --user", value = "USER", field = "user", convert = as_is, help = "A name, or UID:GID" },

@@ -1,5 +1,6 @@
 -- Containers that exist: their state, and changes to it.
 local Api = require "moonpit.docker.api"
+local clock = require "moonpit.docker.clock"
 local errors = require "moonpit.errors"
 local http = require "moonpit.net.http"
 local json = require "moonpit.base.json"
@@ -8,6 +9,7 @@ local loop = require "moonpit.loop"
 local containers = { REMOVAL_PATIENCE = 60 }
 
 local STOP_GRACE = 5
+local PODMAN_STATUSES = { configured = "created", initialized = "created", stopped = "exited" }
 
 --- What any backend says of a container.
 ---@class moonpit.ContainerState
@@ -18,25 +20,12 @@ local STOP_GRACE = 5
 ---@field image string as it was asked for
 ---@field created_at integer? Unix time
 ---@field started_at integer?
+---@field started_before integer? in a list: it started at least this many seconds ago
+---@field started_within integer? and at most this many
 ---@field working_dir string?
 ---@field user string?
 ---@field exit_code integer?
 ---@field details table the engine's own description, which is the backend's business
-
---- RFC 3339 to Unix time, with no help from the host's time zone.
----@param stamp any
----@return integer?
-local function unix_time(stamp)
-  local year, month, day, hour, minute, second, zone =
-    tostring(stamp):match("^(%d+)-(%d+)-(%d+)T(%d+):(%d+):(%d+)[.%d]*(.*)$")
-  if not year or tonumber(year) < 1970 then return nil end
-  local months = (month + 9) % 12 -- since March, so that a leap day comes last
-  local years = year - months // 10
-  local days = years * 365 + years // 4 - years // 100 + years // 400 + (months * 153 + 2) // 5 + day - 719469
-  local sign, hours, minutes = zone:match("^([+-])(%d+):(%d+)$")
-  local offset = sign and (sign .. "1") * (hours * 3600 + minutes * 60) or 0
-  return math.tointeger(days * 86400 + hour * 3600 + minute * 60 + second - offset)
-end
 
 ---@param value string?
 ---@return string?
@@ -64,15 +53,15 @@ function containers.inspect(api, id)
       "the engine's description of a container is incomplete; check that it is Docker or Podman"
     )
   end
-  local status = ({ configured = "created", initialized = "created", stopped = "exited" })[state.Status] or state.Status
+  local status = PODMAN_STATUSES[state.Status] or state.Status
   return {
     id = details.Id,
     name = (details.Name or ""):gsub("^/", ""),
     status = status,
     labels = config.Labels or {},
     image = config.Image,
-    created_at = unix_time(details.Created),
-    started_at = unix_time(state.StartedAt),
+    created_at = clock.from_stamp(details.Created),
+    started_at = clock.from_stamp(state.StartedAt),
     working_dir = unless_empty(config.WorkingDir),
     user = unless_empty(config.User),
     exit_code = status == "exited" and state.ExitCode or nil,
@@ -80,25 +69,44 @@ function containers.inspect(api, id)
   }
 end
 
+local function reject_list()
+  local message = "the engine's list of containers is malformed; check that it is Docker or Podman"
+  errors.raise("EngineError", message, { code = "bad_answer" })
+end
+
+---@param brief any an entry of the engine's list
+---@return moonpit.ContainerState
+local function listed_state(brief)
+  if type(brief) ~= "table" or type(brief.Id) ~= "string" or type(brief.State) ~= "string" then reject_list() end
+  local status = PODMAN_STATUSES[brief.State] or brief.State
+  local least, most = clock.span(brief.Status) -- since its start if it is up, and else since its end
+  return {
+    id = brief.Id,
+    name = tostring(type(brief.Names) == "table" and brief.Names[1] or ""):gsub("^/", ""),
+    status = status,
+    labels = type(brief.Labels) == "table" and brief.Labels or {},
+    image = brief.Image,
+    created_at = math.tointeger(brief.Created),
+    started_before = least,
+    started_within = (status == "running" or status == "paused") and most or nil,
+    details = {},
+  }
+end
+
 --- Every container with a label, from one request. Their states are brief until they are inspected.
 ---@param api moonpit.Api
 ---@param label string "name=value"
 ---@return moonpit.ContainerState[]
+---@return integer? now by the engine's clock
 function containers.list(api, label)
   local query = { all = 1, filters = json.encode { label = { label } } }
-  local states = {}
-  for index, brief in ipairs(Api.decode(api:call("GET", "/containers/json", { query = query }))) do
-    states[index] = {
-      id = brief.Id,
-      name = (brief.Names and brief.Names[1] or ""):gsub("^/", ""),
-      status = brief.State,
-      labels = brief.Labels or {},
-      image = brief.Image,
-      created_at = brief.Created,
-      details = {},
-    }
+  local response = api:call("GET", "/containers/json", { query = query, keep_headers = { "Date" } })
+  local briefs, states = Api.decode(response), {}
+  if not response.body:find("^%s*%[") then reject_list() end -- or any object would read as "there are none"
+  for index, brief in ipairs(briefs) do
+    states[index] = listed_state(brief)
   end
-  return states
+  return states, clock.from_header(response.headers.Date)
 end
 
 --- Returns false if the container is not there.
@@ -131,6 +139,15 @@ function containers.remove(api, id)
     loop.sleep(pause)
     pause = math.min(pause * 1.5, 0.25)
   end
+end
+
+--- Without force, so the engine itself refuses if somebody has started the container meanwhile.
+---@param api moonpit.Api
+---@param id string
+---@return boolean removed by this call, with its anonymous volumes
+function containers.remove_stopped(api, id)
+  return api:call("DELETE", containers.path(id), { query = { v = 1 }, allow = { [404] = true, [409] = true } }).status
+    < 300
 end
 
 ---@class moonpit.Stats

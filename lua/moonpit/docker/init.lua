@@ -66,6 +66,7 @@ end
 
 ---@param label string "name=value"
 ---@return moonpit.ContainerState[]
+---@return integer? now by the engine's clock
 function Docker:list(label)
   return containers.list(self.api, label)
 end
@@ -86,6 +87,20 @@ end
 ---@param id string
 function Docker:remove(id)
   containers.remove(self.api, id)
+end
+
+---@param id string
+---@return boolean removed false if it runs, or somebody else removed it
+function Docker:remove_stopped(id)
+  return containers.remove_stopped(self.api, id)
+end
+
+--- The labels that a container has from its image.
+---@param state moonpit.ContainerState
+---@return table<string, string>
+function Docker:image_labels(state)
+  local image = images.inspect(self.api, tostring(state.details.Image))
+  return image and image.Config and image.Config.Labels or {}
 end
 
 --- Removal as clean-up: it cannot be cancelled, and a failure is logged so that it hides no other.

@@ -28,7 +28,13 @@ sleep "$1" & wait $!]]
 ---@return string[]
 local function entrypoint(spec, guest, lifeline)
   local program = guest and { guest.path, "init" } or { "sh", "-c", PLAIN_INIT, "sh" }
-  return tables.append(program, { tostring(spec.max_lifetime_seconds or 0), lifeline and "lifeline" or "detached" })
+  tables.append(program, { tostring(spec.max_lifetime_seconds or 0), lifeline and "lifeline" or "detached" })
+  if not spec.idle_timeout_seconds then return program end
+  if not guest then
+    local message = "idle_timeout_seconds needs the guest, and this build has none for the image; leave it unset"
+    errors.raise("UnsupportedError", message)
+  end
+  return tables.append(program, { tostring(spec.idle_timeout_seconds) })
 end
 
 --- Asking the engine for its CPU count is slow, so that waits until it has refused a limit.

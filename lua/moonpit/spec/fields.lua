@@ -9,6 +9,7 @@ local size = require "moonpit.spec.size"
 ---@field volumes table<string, { bind: string, mode: string? }>?
 ---@field working_dir string?
 ---@field max_lifetime_seconds integer|false|nil
+---@field idle_timeout_seconds integer|false|nil
 ---@field labels table<string, string>?
 ---@field mem_limit string|integer|false|nil
 ---@field cpus number|false|nil
@@ -120,6 +121,7 @@ return {
   volumes = map('a table such as { ["/host/folder"] = { bind = "/inside", mode = "ro" } }', is_volume),
   working_dir = check.absolute_path,
   max_lifetime_seconds = check.or_false(check.integer(1, 1 << 32)),
+  idle_timeout_seconds = check.or_false(check.integer(1, 1 << 32)),
   labels = map("a table of names and strings", function(name, value)
     return check.word.accepts(name) and type(value) == "string"
   end),

@@ -1,0 +1,248 @@
+-- A pool of managed sandboxes that nobody has used. Each place in it has a task that keeps it filled.
+local Client = require "moonpit.client"
+local check = require "moonpit.base.check"
+local core = require "moonpit.core"
+local errors = require "moonpit.errors"
+local loop = require "moonpit.loop"
+local managed = require "moonpit.managed"
+local specs = require "moonpit.spec"
+local tables = require "moonpit.base.tables"
+local tasks = require "moonpit.task"
+
+---@class moonpit.PoolOptions: moonpit.ManagedOptions
+---@field size integer? 1 by default
+
+---@class moonpit.Spare
+---@field box moonpit.Sandbox
+---@field channel moonpit.Channel
+---@field stale_at number on the real clock, which goes on while the host is away
+---@field state "ready"|"checking"|"taken"|"spoiled"
+
+---@class moonpit.Pool
+---@field size integer
+---@field closed boolean
+---@field package client moonpit.Client
+---@field package spec moonpit.Spec
+---@field package options moonpit.ManagedOptions
+---@field package spares table<integer, moonpit.Spare> by place
+---@field package keepers moonpit.Task[]
+---@field package failure moonpit.Error? of the latest start that failed
+local Pool = { __name = "moonpit.Pool" }
+Pool.__index = Pool
+
+local OPTIONS = tables.merge(managed.OPTIONS, { size = check.integer(1, 1024) })
+OPTIONS.lifeline = nil
+
+local FIRST_PAUSE, LONGEST_PAUSE = 0.25, 30
+local HEAD_START = 0.02 -- seconds for a taker's first command, before a refill competes with it
+local ANSWER_PATIENCE, FILL_PATIENCE = 2, 120
+
+--- Half of the lifetime or of the idle time, whichever is shorter.
+---@param spec moonpit.Spec
+---@return number
+local function shelf_life(spec)
+  return math.min(spec.max_lifetime_seconds or math.huge, spec.idle_timeout_seconds or math.huge) / 2
+end
+
+---@param spare moonpit.Spare
+---@param state "taken"|"spoiled"
+local function release(spare, state)
+  spare.state = state
+  loop.notify(spare)
+end
+
+--- Holds one new sandbox until it is taken or no longer fresh. Raises if there is none to hold.
+---@param pool moonpit.Pool
+---@param place integer
+---@return true
+local function stock(pool, place)
+  local began = core.now()
+  local box, err = managed.open(pool.client, pool.spec, pool.options)
+  if not box then error(err) end
+  local spare = { box = box, state = "ready", stale_at = began + shelf_life(assert(box.container.spec)) }
+  local _ <close> = tables.guard(function()
+    pool.spares[place] = nil
+    if spare.state ~= "taken" then box:close() end
+  end)
+  if core.now() >= spare.stale_at then
+    local message = "a sandbox took half of its lifetime or idle time to start; if that goes on, raise them"
+    errors.raise("TimeoutError", message, { retryable = true })
+  end
+  spare.channel = box.context:channel {}
+  pool.spares[place] = spare
+  loop.notify(pool)
+  while spare.state == "checking" or spare.state == "ready" and core.now() < spare.stale_at do
+    loop.wait(spare, loop.deadline(math.max(spare.stale_at - core.now(), HEAD_START)))
+  end
+  return true
+end
+
+---@param pool moonpit.Pool
+---@param place integer
+local function keep_filled(pool, place)
+  local pause = 0.0
+  while true do
+    local _, err = errors.attempt(stock, pool, place)
+    pause = err and math.min(math.max(pause * 2, FIRST_PAUSE), LONGEST_PAUSE) or HEAD_START
+    if err then
+      pool.failure = err
+      pool.client.log("warn", ("the pool tries again in %g s: %s"):format(pause, err.message))
+      loop.notify(pool)
+    end
+    loop.sleep(pause)
+  end
+end
+
+--- The sandboxes that may be handed out, oldest first. Stale ones go back to their keepers.
+---@param pool moonpit.Pool
+---@return moonpit.Spare[]
+local function fresh_spares(pool)
+  local fresh = {}
+  for _, spare in pairs(pool.spares) do
+    if spare.state == "ready" and core.now() >= spare.stale_at then release(spare, "spoiled") end
+    if spare.state == "ready" then fresh[#fresh + 1] = spare end
+  end
+  table.sort(fresh, function(left, right)
+    return left.stale_at < right.stale_at
+  end)
+  return fresh
+end
+
+--- Only an answer shows that it lives. A request to the guest also restarts the idle clock.
+---@param spare moonpit.Spare
+---@return boolean
+local function answers(spare)
+  local _ <close> = loop.limit(loop.deadline(ANSWER_PATIENCE))
+  local channel = spare.channel
+  if channel.kind == "plain" then
+    spare.box.container:require_running()
+    return true
+  end
+  ---@cast channel moonpit.GuestChannel
+  if not channel:is_usable() then return false end
+  local _, err = errors.attempt(channel.stat, channel, spare.box.working_dir)
+  return not err or err:is("FileError")
+end
+
+---@param spare moonpit.Spare
+---@return boolean
+local function take(spare)
+  local sound = false
+  local _ <close> = tables.guard(function()
+    release(spare, sound and "taken" or "spoiled")
+  end)
+  spare.state = "checking"
+  sound = errors.attempt(answers, spare) == true and not spare.box.closed and core.now() < spare.stale_at
+  return sound
+end
+
+---@param pool moonpit.Pool
+local function require_open(pool)
+  if pool.closed then errors.raise("CancelledError", "the pool was closed during this call; make another") end
+end
+
+---@param pool moonpit.Pool
+---@return moonpit.Sandbox
+local function acquire(pool)
+  while true do
+    local spare = fresh_spares(pool)[1]
+    if not spare then return managed.start(pool.client, pool.spec, pool.options) end
+    if take(spare) then return spare.box end
+    require_open(pool)
+  end
+end
+
+---@param pool moonpit.Pool
+---@param timeout number
+---@return true
+local function await_full(pool, timeout)
+  local deadline, earlier = loop.deadline(timeout), pool.failure
+  while #fresh_spares(pool) < pool.size do
+    if pool.failure ~= earlier then error(pool.failure) end
+    if not loop.wait(pool, deadline) then
+      errors.raise("TimeoutError", "the pool is not full yet; wait again", { retryable = true, cause = pool.failure })
+    end
+    require_open(pool)
+  end
+  return true
+end
+
+---@param pool moonpit.Pool
+---@param operation string
+---@param action function
+---@param ... any
+---@return any ...
+local function perform(pool, operation, action, ...)
+  if getmetatable(pool) ~= Pool then check.fail("this is a method; call it with a colon, as pool:acquire()") end
+  if pool.closed then check.fail("%s was called on a pool that is closed; make another", operation) end
+  return pool.client:perform(operation, nil, action, pool, ...)
+end
+
+--- For a `<close>` variable. It returns at once, and fills whenever the loop turns.
+---@param client moonpit.Client
+---@param spec moonpit.SpecFields
+---@param options moonpit.PoolOptions?
+---@return moonpit.Pool?
+---@return moonpit.Error?
+function Pool.new(client, spec, options)
+  check.value(client, Client.RULE, "the client")
+  local settings = tables.merge(check.options(options, OPTIONS, "pool option"), { lifeline = true })
+  local self = { client = client, spec = specs.new(spec), size = settings.size or 1, closed = false }
+  settings.size, self.options, self.spares, self.keepers = nil, settings, {}, {}
+  return client:perform("pool", nil, function()
+    client:resolve(self.spec) -- a refusal is for the caller to hear, not for a task to retry
+    client.pools[setmetatable(self, Pool)] = true
+    for place = 1, self.size do
+      self.keepers[place] = tasks.background(keep_filled, self, place)
+    end
+    return self
+  end)
+end
+
+--- A managed sandbox that is now the caller's to close. If none is ready, it starts one.
+---@return moonpit.Sandbox?
+---@return moonpit.Error?
+function Pool:acquire()
+  return perform(self, "pool_acquire", acquire)
+end
+
+--- Waits until the pool is full, or a start fails.
+---@param timeout number? 120 s by default
+---@return true?
+---@return moonpit.Error?
+function Pool:wait(timeout)
+  check.value(timeout or 0, check.span, "a timeout")
+  return perform(self, "pool_wait", await_full, timeout or FILL_PATIENCE)
+end
+
+--- How many sandboxes are waiting to be acquired.
+---@return integer
+function Pool:ready()
+  return #fresh_spares(self)
+end
+
+--- Removes the sandboxes that were not acquired. A second call does nothing.
+function Pool:close()
+  if self.closed then return end
+  local _ <close> = loop.shield()
+  self.closed = true
+  loop.notify(self)
+  for _, keeper in ipairs(self.keepers) do
+    keeper:cancel()
+  end
+  for place, keeper in ipairs(self.keepers) do
+    local _ <close> = keeper
+    local spare = self.spares[place] -- its keeper cannot run if this is inside a coroutine of the caller's
+    if spare and spare.state ~= "taken" then spare.box:close() end
+  end
+  self.client.pools[self] = nil
+end
+
+Pool.__close = Pool.close
+
+---@return string
+function Pool:__tostring()
+  return ("pool of %s (%s)"):format(self.spec.image, self.closed and "closed" or self:ready() .. " ready")
+end
+
+return Pool

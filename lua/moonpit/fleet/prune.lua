@@ -1,0 +1,75 @@
+-- Removes the containers that provably nobody can still want. In doubt, a container stays.
+local census = require "moonpit.fleet.census"
+local errors = require "moonpit.errors"
+local names = require "moonpit.spec.labels"
+
+local prune = { ABANDONED_AFTER = 600 }
+
+---@class moonpit.Pruned
+---@field id string
+---@field name string
+---@field reason "expired"|"abandoned"|nil nil if it could not be inspected
+---@field removed boolean
+---@field error moonpit.Error?
+
+---@param state moonpit.ContainerState
+---@return boolean
+local function is_labelled(state)
+  local labels = state.labels
+  return labels[names.FORMAT] == names.FORMAT_VALUE
+    and (labels[names.CREATOR] == names.CREATOR_VALUE or labels[names.HELPER] ~= nil)
+end
+
+---@param state moonpit.ContainerState
+---@param started_at integer?
+---@param now integer
+---@return "expired"|"abandoned"|nil
+local function verdict(state, started_at, now)
+  if not is_labelled(state) then return nil end
+  if state.status == "created" then
+    return not state.started_at and (census.age(state, now) or 0) > prune.ABANDONED_AFTER and "abandoned" or nil
+  end
+  local lifetime, stopped = census.lifetime(state), state.status == "exited" or state.status == "dead"
+  return stopped and lifetime and started_at and now - started_at > lifetime and "expired" or nil
+end
+
+--- Fills in `outcome`, and says whether the container was one to remove.
+---@param backend moonpit.Docker
+---@param outcome moonpit.Pruned
+---@param now integer
+---@param dry_run boolean?
+---@return boolean
+local function settle(backend, outcome, now, dry_run)
+  local state = backend:inspect(outcome.id)
+  local reason = state and verdict(state, state.started_at, now)
+  -- An image committed from a sandbox hands its labels to anybody's containers, so there they prove nothing.
+  if not (state and reason) or backend:image_labels(state)[names.FORMAT] then return false end
+  outcome.reason = reason
+  if dry_run then return true end
+  outcome.removed = backend:remove_stopped(state.id)
+  return outcome.removed
+end
+
+--- One container that fails does not stop the rest.
+---@param client moonpit.Client
+---@param options { dry_run: boolean? }
+---@return moonpit.Pruned[]
+function prune.run(client, options)
+  local states, now = client.backend:list(names.FORMAT .. "=" .. names.FORMAT_VALUE)
+  if not now then
+    local message = "the engine's answer has no Date header, so no age can be proved; let your proxy pass it on"
+    error(errors.UnsupportedError(message))
+  end
+  local outcomes = {}
+  for _, state in ipairs(states) do
+    if verdict(state, state.created_at, now) then -- it cannot have started before it was created
+      local outcome = { id = state.id, name = state.name, removed = false }
+      local due, err = errors.attempt(settle, client.backend, outcome, now, options.dry_run)
+      outcome.error = err
+      if due or err then outcomes[#outcomes + 1] = outcome end
+    end
+  end
+  return outcomes
+end
+
+return prune

@@ -1,0 +1,201 @@
+-- Pruning reaches every container of an engine, so these tests have one to themselves.
+local Api = require "moonpit.docker.api"
+local Daemon = require "tests.support.daemon"
+local Helper = require "moonpit.docker.helper"
+local Mock = require "tests.support.mock_engine"
+local moonpit = require "moonpit"
+local owned = require "tests.support.owned"
+local program = require "tests.support.program"
+local prune = require "moonpit.fleet.prune"
+local support = require "tests.support"
+local tables = require "moonpit.base.tables"
+
+local must = support.must
+
+local LABELS = { ["created-by"] = "agent-container-sandbox", ["moonpit.format"] = "1", ["moonpit.lifetime"] = "1" }
+
+-- It uses one sandbox, and stands between creating and starting a second until a file appears.
+local PEER = [[
+  local client <close> = assert(moonpit.connect { host = %q })
+  local spec = { image = %q }
+  local first <close> = assert(moonpit.managed(client, spec))
+  local containers = require "moonpit.docker.containers"
+  local act = containers.act
+  function containers.act(...)
+    print("created")
+    while not io.open(%q) do assert(first:execute("sleep 0.05").exit_code == 0) end
+    return act(...)
+  end
+  local second <close> = assert(moonpit.managed(client, spec))
+  print(first:execute("printf one").output, second:execute("printf two").output)]]
+
+local function reasons(outcomes)
+  local by_name = {}
+  for _, outcome in ipairs(outcomes) do
+    by_name[outcome.name:match("^moonpit%-helper") or outcome.name] = outcome.error or outcome.reason
+  end
+  return by_name
+end
+
+describe("pruning", function()
+  local scratch, host
+
+  lazy_setup(function()
+    scratch = support.scratch()
+    local start = "scripts/engine.sh start @/engine && scripts/engine.sh enter @/engine scripts/images.sh busybox"
+    local output, code = support.shell((start:gsub("@", scratch.path)))
+    assert.equal(0, code, output)
+    host = assert(output:match("unix://%S+"))
+  end)
+
+  lazy_teardown(function()
+    local _ <close> = scratch
+    support.shell(("scripts/engine.sh stop %s/engine"):format(scratch.path))
+  end)
+
+  local function connect()
+    local client = support.connect { host = assert(host) }
+    return client, moonpit.provisioner(client)
+  end
+
+  local function provision(provisioner, name, lifetime, more)
+    local spec = { image = support.BUSYBOX, name = name, max_lifetime_seconds = lifetime }
+    return must(provisioner:provision(tables.merge(spec, more)))
+  end
+
+  local function create(client, name, labels, image)
+    local body = { Image = image or support.BUSYBOX, Cmd = { "true" }, Labels = labels }
+    return Api.created_id(
+      client.backend.api:call("POST", "/containers/create", { query = { name = name }, json = body })
+    )
+  end
+
+  local function remove_all(client)
+    return tables.guard(function()
+      for _, brief in ipairs(client.backend.api:get("/containers/json", { all = 1 })) do
+        client.backend:remove(brief.Id)
+      end
+    end)
+  end
+
+  local function await_due(provisioner, name)
+    support.eventually(function()
+      return reasons(must(provisioner:prune { dry_run = true }))[name]
+    end)
+  end
+
+  support.it("removes what has expired, with its anonymous volumes, and nothing else", function()
+    local client <close>, provisioner = connect()
+    local _ <close> = remove_all(client)
+    owned.foreign(client, "overdue", LABELS)
+    must(owned.foreign(client, "paused", LABELS):pause())
+    must(owned.foreign(client, "foreign", { ["moonpit.lifetime"] = "1" }):stop())
+    must(owned.foreign(client, "newer", tables.merge(LABELS, { ["moonpit.format"] = "2" })):stop())
+    must(owned.foreign(client, "python", { ["created-by"] = LABELS["created-by"], ["moonpit.lifetime"] = "1" }):stop())
+    must(provision(provisioner, "stopped", 3600):stop())
+    must(provision(provisioner, "endless", false):stop())
+    local mounts = { { type = "volume", target = "/a" }, { type = "volume", source = "named", target = "/b" } }
+    local expired, volumes = provision(provisioner, "expired", 2, { mounts = mounts }), {}
+    for _, mount in ipairs(expired.state.details.Mounts) do
+      volumes[mount.Destination] = mount.Name
+    end
+    await_due(provisioner, "expired")
+
+    local gc = "moonpit gc --host " .. host
+    assert.same({ "would remove expired (expired)\n", "", 0 }, { program.run(".", gc .. " --dry-run") })
+    assert.same({ "removed expired (expired)\n", "", 0 }, { program.run(".", gc) })
+    assert.same({ "[]\n", "", 0 }, { program.run(".", gc .. " --json") })
+    assert.equal(7, #client.backend.api:get("/containers/json", { all = 1 }))
+    assert.is_nil(client.backend.api:get("/volumes/" .. volumes["/a"]))
+    assert.is_table(client.backend.api:get("/volumes/named"))
+  end)
+
+  support.it("removes what was never started once it is old, unless its labels are its image's", function()
+    local client <close>, provisioner = connect()
+    local _ <close> = remove_all(client)
+    local id = create(client, "unstarted", LABELS)
+    local image = Api.decode(client.backend.api:call("POST", "/commit", { query = { container = id, repo = "copy" } }))
+    create(client, "heir", nil, image.Id)
+    create(client, "foreign")
+    Helper.new(client.backend.api, support.BUSYBOX):id()
+    assert.same({}, provisioner:prune())
+
+    local usual = prune.ABANDONED_AFTER
+    local _ <close> = tables.guard(function()
+      prune.ABANDONED_AFTER = usual
+    end)
+    prune.ABANDONED_AFTER = 0
+    await_due(provisioner, "moonpit-helper")
+    assert.same({ unstarted = "abandoned", ["moonpit-helper"] = "abandoned" }, reasons(must(provisioner:prune())))
+    assert.equal(2, #client.backend.api:get("/containers/json", { all = 1 }))
+  end)
+
+  support.it("leaves a container that a peer starts between the inspection and the removal", function()
+    local client <close>, provisioner = connect()
+    local _ <close> = remove_all(client)
+    local container = must(owned.foreign(client, "raced", LABELS):stop())
+    await_due(provisioner, "raced")
+    local remove_stopped = client.backend.remove_stopped
+    function client.backend.remove_stopped(...)
+      must(container:start())
+      return remove_stopped(...)
+    end
+    for _, outcome in ipairs(must(provisioner:prune())) do
+      assert.is_false(outcome.removed)
+    end
+    assert.equal("running", must(container:reload()).status)
+  end)
+
+  support.it("spares another process that uses one sandbox and is creating a second", function()
+    local _ <close>, provisioner = connect()
+    local signal = scratch.path .. "/pruned"
+    local peer <close> = Daemon.lua(PEER:format(host, support.BUSYBOX, signal))
+    peer:await("created")
+    assert.equal(2, #must(provisioner:list()))
+    assert.same({}, provisioner:prune())
+    support.write_file(signal, "")
+    assert.equal("created\none\ttwo\n", peer:finish())
+  end)
+end)
+
+describe("pruning on an engine whose clock is years behind", function()
+  local NOW, DATE = 1000000000, "Date: Sun, 09 Sep 2001 01:46:40 GMT"
+
+  local function engine(cases, headers)
+    local briefs, routes = {}, {}
+    for index, case in ipairs(cases) do
+      local labels = tables.merge(LABELS, { ["moonpit.lifetime"] = "3600" })
+      local state = { Status = case.status, StartedAt = case.started and os.date("!%FT%TZ", NOW - case.started) }
+      local details = { Id = case.id, Created = os.date("!%FT%TZ", NOW - case.age), State = state }
+      details.Config = { Labels = labels }
+      briefs[index] =
+        { Id = case.id, Names = { case.id }, State = case.status, Created = NOW - case.age, Labels = labels }
+      routes[index] = { ("GET /containers/%s/json"):format(case.id), case.reply or { json = Mock.container(details) } }
+    end
+    table.insert(routes, { "GET /containers/json", { json = briefs, headers = headers } })
+    table.insert(routes, { "DELETE /containers/.*", { status = 204 } })
+    return Mock.start(routes)
+  end
+
+  support.it("judges by that clock and the latest start, and goes on after a failure", function()
+    local mock <close> = engine({
+      { id = "a1", status = "exited", age = 9000, reply = { status = 403 } },
+      { id = "a2", status = "created", age = 600 },
+      { id = "a3", status = "created", age = 601 },
+      { id = "a4", status = "exited", age = 9000, started = 3600 },
+      { id = "a5", status = "exited", age = 9000, started = 3601 },
+      { id = "a6", status = "exited", age = 9000 },
+    }, { DATE })
+    local client <close> = mock:connect()
+    local outcomes = must(moonpit.provisioner(client):prune())
+    assert.equal(403, table.remove(outcomes, 1).error.status)
+    assert.same({ a3 = "abandoned", a5 = "expired" }, reasons(outcomes))
+    assert.equal(2, #mock:requests("DELETE .*"))
+  end)
+
+  support.it("refuses if the engine does not tell the time", function()
+    local mock <close> = engine { { id = "a1", status = "created", age = 9000 } }
+    local client <close> = mock:connect()
+    support.fails("UnsupportedError", moonpit.provisioner(client):prune())
+  end)
+end)
