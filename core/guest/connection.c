@@ -313,13 +313,17 @@ static bool is_waiting_offer(const struct job *job) {
   return job->operation == &accept_operation && job->frames_sent < 2;
 }
 
-bool connections_in_use(void) {
-  bool in_use = requested;
+bool connections_take_requested(void) {
+  bool taken = requested;
   requested = false;
+  return taken;
+}
+
+bool connections_busy(void) {
   for (const struct connection *connection = connections; connection; connection = connection->next)
-    for (const struct job *job = connection->jobs; job && !in_use; job = job->next)
-      in_use = !is_waiting_offer(job);
-  return in_use;
+    for (const struct job *job = connection->jobs; job; job = job->next)
+      if (!is_waiting_offer(job)) return true;
+  return false;
 }
 
 bool lifeline_is_cut(void) { return lifeline_cut; }

@@ -35,8 +35,10 @@ void connection_open(int in, int out, int link, bool lifeline);
 void connections_serve(void);
 void connections_close(void);
 bool connections_exist(void);
-/* Whether a request has come since the last call, or is being served. An offer to accept a connection is none. */
-bool connections_in_use(void);
+/* Whether a request has come since the last call. For this and the next, an offer to accept a connection is none. */
+bool connections_take_requested(void);
+/* Whether one is being served. */
+bool connections_busy(void);
 bool lifeline_is_cut(void);
 
 /* Whether the windows allow one more frame. */

@@ -72,12 +72,12 @@ void idle_start(uint64_t timeout) {
 }
 
 /* It takes two looks, a whole timeout apart, that find no process and between which none was started. */
-bool idle_is_over(bool busy) {
+bool idle_is_over(bool requested, bool busy) {
   static bool was_busy, was_quiet;
   static long last_pid;
   if (!idle_timeout) return false;
   bool reported = loop_ready(reports) && recv(reports, &(char){0}, 1, 0) >= 0;
-  if (busy || was_busy || reported) {
+  if (requested || busy || was_busy || reported) {
     was_quiet = false;
     next_look = now() + BEAT;
   } else if (now() >= next_look) {
@@ -90,7 +90,7 @@ bool idle_is_over(bool busy) {
   }
   was_busy = busy;
   loop_watch(reports, POLLIN);
-  if (!busy) loop_wake_at(next_look);
+  if (!busy) loop_wake_at(next_look); /* else the end of the work brings a round */
   return false;
 }
 

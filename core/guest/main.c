@@ -79,9 +79,9 @@ static void serve(int signals, bool init, uint64_t end) {
     tunnels_refuse_unattended();
     drain_advance();
 
-    bool in_use = connections_in_use();
-    if (!init) idle_report(in_use);
-    if (idle_is_over(in_use || has_children)) return;
+    bool requested = connections_take_requested(), busy = connections_busy();
+    if (!init) idle_report(requested || busy);
+    if (idle_is_over(requested, busy || has_children)) return;
 
     bool needed = connections_exist() || has_children || ((init || has_news) && !stopping);
     if (!needed || lifeline_is_cut() || now() >= end) return;

@@ -118,7 +118,7 @@ describe("a named sandbox", function()
   with_shell("is started, listed, copied to and from, restarted and removed", function(sh, name, client)
     assert.equal(name .. "\n" .. name .. "\n", (sh("moonpit up --name $name && moonpit up --name $name")))
     assert.matches(
-      "\n" .. name:gsub("%-", "%%-") .. " +%x+ +running +%d+s +moonpit%-test/busybox\n",
+      "\n" .. name:gsub("%-", "%%-") .. " +%x+ +running +%d+s +[%dm.]+ +moonpit%-test/busybox\n",
       (sh("moonpit ls"))
     )
     assert.equal(1, select(2, sh("moonpit ls --json"):gsub('"name":"' .. name:gsub("%-", "%%-") .. '"', "")))

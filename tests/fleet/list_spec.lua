@@ -66,11 +66,12 @@ describe("provisioner:list", function()
   support.it("never takes a failure for an empty engine", function()
     for _, reply in ipairs { { status = 500 }, { status = 404 }, { body = "{}" }, { body = "[1]" }, { raw = "" } } do
       local mock <close> = Mock.start { { "GET /containers/json", reply } }
-      local client <close> = mock:connect { policy = {
-        retry = function()
-          return false
-        end,
-      } }
+      local client <close> =
+        mock:connect { policy = {
+          retry = function()
+            return false
+          end,
+        } }
       support.fails("EngineError", moonpit.provisioner(client):list())
       support.fails("EngineError", moonpit.provisioner(client):prune())
     end
