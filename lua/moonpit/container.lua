@@ -125,7 +125,7 @@ function Container:require_running(settle)
     errors.raise("ContainerNotRunningError", message:format(self.name, self.status, remedy), details)
   end
   local message = self.status == "exited"
-      and 'the container "%s" has stopped, by request, idleness or the end of its lifetime; start it, or provision another'
+      and 'the container "%s" has stopped, by request or as its lifetime or idle time ended; start or replace it'
     or 'the container "%s" is gone: it was removed, or its lifetime or idle time ended; provision another'
   errors.raise("SandboxGoneError", message:format(self.name), details)
 end

@@ -4,7 +4,7 @@ local support = require "tests.support"
 
 local must = support.must
 
-local IDLE, LONGER = 3, 7 -- more than twice the timeout, which is the longest that a stop can take
+local IDLE, LONGER = 3, 7 -- more than twice the timeout, by when a sandbox that seemed unused has stopped
 
 local function await_stop(container)
   support.eventually(function()
