@@ -180,9 +180,7 @@ end
 --- Closes the pools and sandboxes that are still open, which removes the managed ones.
 ---@param body_error any what ended the scope, for the cleanup hook
 function Client:close(body_error)
-  while next(self.pools) do
-    local pool = next(self.pools)
-    self.pools[pool] = nil
+  for pool in pairs(tables.merge(self.pools)) do
     pool:close()
   end
   while next(self.sandboxes) do
