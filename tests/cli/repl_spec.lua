@@ -140,7 +140,7 @@ describe("the REPL in a terminal", function()
     terminal:enter("!mkdir -p 'deep dir'; touch 'deep dir/alpha' 'deep dir/beta'; echo made")
     terminal:await("\nmade\nmoonpit>$")
     for _, case in ipairs {
-      { ":sta\t", ":stats" },
+      { ":sna\t", ":snapshot" },
       { "box:exe\t", "box:execute(" },
       { "box.container.short\t", "box.container.short_id" },
       { "moonpit.errors.SandboxG\t", "moonpit.errors.SandboxGoneError" },
