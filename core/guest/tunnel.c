@@ -34,6 +34,8 @@ static void announce(struct tunnel *tunnel, enum tunnel_news news) {
 
 static int open_socket(int family) { return socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); }
 
+static bool is_shortage(int error) { return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS; }
+
 static int reach_loopback(int fd, int family, uint16_t port, bool listening) {
   union {
     struct sockaddr any;
@@ -87,16 +89,25 @@ static void become_open(struct tunnel *tunnel) {
   announce(tunnel, TUNNEL_OPEN);
 }
 
+/* Where nothing listens, the kernel may pick the very port as the source, and the socket then answers itself. */
+static bool is_own_peer(const struct tunnel *tunnel) {
+  struct sockaddr_in6 own = {0}; /* both families keep the port in the same place */
+  socklen_t size = sizeof own;
+  return getsockname(tunnel->fd, (struct sockaddr *)&own, &size) == 0 && ntohs(own.sin6_port) == tunnel->port;
+}
+
 /* Asking again tells how a connection has fared. A server on "localhost" may have taken only ::1. */
 static int try_connect(struct tunnel *tunnel) {
   for (;;) {
     if (tunnel->fd < 0) tunnel->fd = open_socket(tunnel->family);
     int status = tunnel->fd < 0 ? errno : reach_loopback(tunnel->fd, tunnel->family, tunnel->port, false);
     bool connected = status == 0 || status == EISCONN, pending = status == EINPROGRESS || status == EALREADY;
+    connected = connected && !is_own_peer(tunnel);
     if (connected) become_open(tunnel);
     if (pending) loop_watch(tunnel->fd, POLLOUT);
     if (connected || pending) return 0;
     close_fd(&tunnel->fd);
+    if (is_shortage(status)) return status;
     if (tunnel->family == AF_INET6) return ECONNREFUSED;
     tunnel->family = AF_INET6;
   }
@@ -146,7 +157,9 @@ static int pass_to_host(struct tunnel *tunnel) {
 static int tunnel_advance(struct job *job) {
   struct tunnel *tunnel = (struct tunnel *)job;
   if (tunnel->phase == ACCEPTING) {
-    if (loop_ready(tunnel->listener)) tunnel->fd = accept4(tunnel->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    bool ready = loop_ready(tunnel->listener);
+    if (ready) tunnel->fd = accept4(tunnel->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (ready && tunnel->fd < 0 && is_shortage(errno)) return errno; /* the listener stays ready: waiting would spin */
     if (tunnel->fd >= 0)
       become_open(tunnel);
     else

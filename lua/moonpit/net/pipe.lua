@@ -24,7 +24,7 @@ local SocketPipe = {}
 SocketPipe.__index = SocketPipe
 
 local MAX_UNREAD, MAX_BACKLOG = 256 << 10, 256 << 10
-local DRAIN_PATIENCE = 60
+local DRAIN_PATIENCE, LAST_WORDS = 60, 5
 
 ---@param key any
 ---@param deadline number
@@ -91,35 +91,47 @@ end
 
 function SocketPipe:close()
   self.ended, self.problem = true, self.problem or "it was closed"
+  self.socket:flush()
   self.socket:close()
   loop.notify(self)
 end
 
 SocketPipe.__close = SocketPipe.close
 
+--- Passes on what `from` says, and then its end. A failure to read is raised.
+---@param from moonpit.Pipe
+---@param to moonpit.Pipe
+---@param counts table<string, integer>
+---@param counter string
+---@return { unheard: moonpit.Error? } outcome with why `to` took no more, if it did not
+local function copy(from, to, counts, counter)
+  while true do
+    local bytes = from:read(math.huge)
+    if not bytes then break end
+    counts[counter] = counts[counter] + #bytes
+    local _, err = errors.attempt(to.write, to, bytes, math.huge)
+    if err then return { unheard = err } end
+  end
+  to:finish()
+  return {}
+end
+
 --- Copies both ways until both have ended, passing a half-close on. Raises if either breaks. It closes neither.
 ---@param near moonpit.Pipe
 ---@param far moonpit.Pipe
 ---@param counts { sent: integer, received: integer } bytes from `near` and to it, added to as they pass
 function pipe.relay(near, far, counts)
-  local function copy(from, to, counter)
-    for bytes in
-      function()
-        return from:read(math.huge)
-      end
-    do
-      counts[counter] = counts[counter] + #bytes
-      to:write(bytes, math.huge)
-    end
-    to:finish()
-    return true
-  end
-  local outward <close> = tasks.background(errors.attempt, copy, near, far, "sent")
-  local inward <close> = tasks.background(errors.attempt, copy, far, near, "received")
+  local outward <close> = tasks.background(errors.attempt, copy, near, far, counts, "sent")
+  local inward <close> = tasks.background(errors.attempt, copy, far, near, counts, "received")
   local first = assert(tasks.wait_any { outward, inward })
-  for _, task in ipairs { first, first == outward and inward or outward } do
-    local copied, err = task:wait()
-    if not copied then error(err) end
+  local second = first == outward and inward or outward
+  for _, task in ipairs { first, second } do
+    local outcome, err = task:wait()
+    if not outcome then error(err) end
+    if outcome.unheard then
+      second:wait(LAST_WORDS) -- a server that refuses an upload says why, and then hangs up
+      error(outcome.unheard)
+    end
   end
   near:drain(loop.deadline(DRAIN_PATIENCE))
   far:drain(loop.deadline(DRAIN_PATIENCE))

@@ -15,7 +15,7 @@ local tunnels = {}
 local Tunnel = {}
 Tunnel.__index = Tunnel
 
-local EADDRINUSE, ECONNREFUSED = 98, 111
+local EADDRINUSE, ECONNRESET, ECONNREFUSED = 98, 104, 111
 local FAILURES = {
   [EADDRINUSE] = { "port_in_use", "port %d in the sandbox is taken; stop what listens on it" },
   [ECONNREFUSED] = {
@@ -70,11 +70,16 @@ end
 --- The guest ends the stream once both directions have ended and it has written everything.
 function Tunnel:drain(deadline)
   while self.stream:next(deadline) do
+    if loop.now() >= deadline then errors.raise("TimeoutError", "the connection did not end in time; close it") end
   end
 end
 
+--- Another task may be waiting on it, and no result will come now.
 function Tunnel:close()
-  self.stream:close()
+  local stream = self.stream
+  stream:close()
+  stream.result = stream.result or ("<I4"):pack(ECONNRESET)
+  loop.notify(stream)
 end
 
 Tunnel.__close = Tunnel.close
