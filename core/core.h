@@ -11,6 +11,7 @@ __attribute__((visibility("default"))) int luaopen_moonpit_core(lua_State *L);
 /* Each adds its functions to the module table on top of the stack. */
 void moonpit_add_loop(lua_State *L);
 void moonpit_add_transfer(lua_State *L);
+void moonpit_add_addresses(lua_State *L);
 void moonpit_add_descriptor(lua_State *L);
 void moonpit_add_child(lua_State *L);
 void moonpit_add_files(lua_State *L);

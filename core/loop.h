@@ -18,7 +18,7 @@ struct transfer {
   struct transfer *next;
   struct poller *poller;
   CURL *easy;
-  struct curl_slist *headers;
+  struct curl_slist *headers, *connect_to;
   lua_Integer id;
   int connection; /* a socket that is connected already, or -1 */
   int stand_in;   /* libcurl's own socket, which that replaces */

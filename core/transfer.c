@@ -78,6 +78,7 @@ void moonpit_release_transfer(struct transfer *transfer) {
   transfer->easy = NULL;
   if (transfer->connection >= 0) close(transfer->connection);
   curl_slist_free_all(transfer->headers);
+  curl_slist_free_all(transfer->connect_to);
   moonpit_bytes_free(&transfer->received);
   moonpit_bytes_free(&transfer->unsent);
 }
@@ -121,6 +122,9 @@ static void set_text_options(lua_State *L, CURL *easy, int options) {
       {"ca", CURLOPT_CAINFO},
       {"cert", CURLOPT_SSLCERT},
       {"key", CURLOPT_SSLKEY},
+      {"proxy", CURLOPT_PROXY},
+      {"proxy_user", CURLOPT_PROXYUSERNAME},
+      {"proxy_password", CURLOPT_PROXYPASSWORD},
   };
   for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) {
     const char *value = moonpit_text_field(L, options, texts[i].key);
@@ -140,6 +144,19 @@ static void set_headers(lua_State *L, struct transfer *transfer, int options) {
   }
   lua_pop(L, 1);
   curl_easy_setopt(transfer->easy, CURLOPT_HTTPHEADER, transfer->headers);
+}
+
+/* Where the connection goes, whatever the URL says. */
+static void set_path(lua_State *L, struct transfer *transfer, int options) {
+  if (moonpit_text_field(L, options, "proxy")) {
+    curl_easy_setopt(transfer->easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
+    curl_easy_setopt(transfer->easy, CURLOPT_NOPROXY, ""); /* or no_proxy would go round it */
+  }
+  const char *connect_to = moonpit_text_field(L, options, "connect_to");
+  if (!connect_to) return;
+  transfer->connect_to = curl_slist_append(NULL, connect_to);
+  if (!transfer->connect_to) luaL_error(L, "not enough memory");
+  curl_easy_setopt(transfer->easy, CURLOPT_CONNECT_TO, transfer->connect_to);
 }
 
 static void set_body(lua_State *L, CURL *easy, int options) {
@@ -182,6 +199,7 @@ static int core_transfer(lua_State *L) {
   set_fixed_options(transfer);
   set_text_options(L, easy, 3);
   set_headers(L, transfer, 3);
+  set_path(L, transfer, 3);
   set_body(L, easy, 3);
   if (!set_connection(L, transfer, 3)) {
     int error = errno;
@@ -222,6 +240,13 @@ static int transfer_done(lua_State *L) {
 static int transfer_status(lua_State *L) {
   long status = 0;
   curl_easy_getinfo(check_transfer(L)->easy, CURLINFO_RESPONSE_CODE, &status);
+  lua_pushinteger(L, status);
+  return 1;
+}
+
+static int transfer_proxy_status(lua_State *L) {
+  long status = 0;
+  curl_easy_getinfo(check_transfer(L)->easy, CURLINFO_HTTP_CONNECTCODE, &status);
   lua_pushinteger(L, status);
   return 1;
 }
@@ -312,7 +337,7 @@ void moonpit_add_transfer(lua_State *L) {
       {"header", transfer_header},     {"take", transfer_take},
       {"give", transfer_give},         {"number", transfer_number},
       {"shutdown", transfer_shutdown}, {"read", transfer_read},
-      {"write", transfer_write},       {NULL, NULL},
+      {"write", transfer_write}, {"proxy_status", transfer_proxy_status}, {NULL, NULL},
   };
   moonpit_define_type(L, TRANSFER, methods, transfer_release);
   luaL_setfuncs(L, (const luaL_Reg[]){{"transfer", core_transfer}, {NULL, NULL}}, 0);
