@@ -59,8 +59,7 @@ static void stay_loaded(void) {
 
 /* Gives 0 or an error number. The thread takes none of the host's signals. */
 static int start_look_up(const char *name, int answer) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, stay_loaded);
+  stay_loaded();
   size_t size = strlen(name) + 1;
   struct look_up *look_up = malloc(sizeof *look_up + size);
   if (!look_up) return ENOMEM;

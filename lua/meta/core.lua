@@ -43,10 +43,15 @@ function core.poller() end
 ---@field cert string?
 ---@field key string?
 ---@field insecure boolean?
+---@field connect_to string? "::ADDRESS:PORT", in place of the URL's
+---@field proxy string? the URL of an HTTP proxy to tunnel through
+---@field proxy_user string?
+---@field proxy_password string?
 
 ---@class moonpit.core.Transfer
 ---@field done fun(self): boolean?, string?, integer?
 ---@field status fun(self): integer
+---@field proxy_status fun(self): integer the answer to CONNECT, or 0
 ---@field header fun(self, name: string): string?
 ---@field take fun(self): string what has arrived of the response's body
 ---@field give fun(self, bytes: string?): integer adds to the request's body, or ends it; returns the bytes unsent
@@ -69,6 +74,15 @@ function core.transfer(poller, id, options) end
 ---@field rewind fun(self, offset: integer?): true?, string?, integer?
 ---@field number fun(self): integer
 ---@field close fun(self): true?, string?, integer?
+
+--- Starts a look-up. The socket gives a line for each address, or "!" and a reason, in one piece.
+---@param name string
+---@return moonpit.core.Descriptor?, string?, integer?
+function core.look_up(name) end
+
+--- A line for each address of this host's interfaces.
+---@return string?, string?, integer?
+function core.own_addresses() end
 
 ---@class moonpit.core.Child
 ---@field code fun(self): integer? nil while it runs; -1 if the host reaped it

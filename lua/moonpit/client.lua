@@ -10,6 +10,7 @@ local mounts = require "moonpit.spec.mounts"
 local specs = require "moonpit.spec"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
+local upstream = require "moonpit.network.upstream"
 
 ---@alias moonpit.Log fun(level: "warn"|"error", message: string)
 
@@ -20,12 +21,14 @@ local text = require "moonpit.base.text"
 ---@field backend "docker"?
 ---@field policy table? a table of hooks, or a list of them, outermost first
 ---@field event_details ("command"|"env"|"output"|"message")[]? what events hold although it may be secret
+---@field egress_proxy string? the URL of an HTTP proxy that sandboxes' egress goes through
 ---@field log moonpit.Log? hears of fallbacks and failed clean-up; by default nobody does
 
 ---@class moonpit.Client
 ---@field backend moonpit.Docker
 ---@field policy moonpit.Policy
 ---@field log moonpit.Log
+---@field egress_proxy string?
 ---@field sandboxes table<moonpit.Sandbox, true> those that are open
 ---@field private closed boolean?
 ---@field private details string[]? for events; nil if nobody listens to them
@@ -41,6 +44,7 @@ local OPTIONS = {
   backend = check.one_of("docker"),
   policy = check.table,
   event_details = events.DETAILS,
+  egress_proxy = upstream.RULE,
   log = check.callback,
 }
 local DELAY = check.rule("a number of seconds, or false", function(value)
@@ -66,6 +70,7 @@ function Client.connect(options)
   local policy = Policy.new(options.policy, log)
   local self = setmetatable({ policy = policy, log = log, sandboxes = {}, operations = 0 }, Client)
   self.id = text.hex(core.random(8))
+  self.egress_proxy = options.egress_proxy
   if not policy:is_only("event", events.ignore) then self.details = tables.copy(options.event_details or {}) end
   local function retry(request)
     return policy:decide("retry", request, DELAY)

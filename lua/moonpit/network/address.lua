@@ -106,6 +106,21 @@ function address.authority(host, port)
   return (host:find(":", 1, true) and "[%s]:%d" or "%s:%d"):format(host, port)
 end
 
+--- The opposite of `authority`, for what a user wrote. The host is canonical, or a name in lower case.
+---@param authority string
+---@param default_port integer?
+---@return string? host
+---@return integer? port
+function address.split(authority, default_port)
+  local written, digits = authority:match("^(.+):([0-9]+)$")
+  local port = digits and #digits <= 5 and tonumber(digits, 10) or not digits and default_port
+  written = written or authority
+  if not port or port < 1 or port > 65535 or #written > LONGEST then return nil end
+  if written:find("^%[[^%%]*%]$") then return address.parse(written), port end
+  if not written:find("^[A-Za-z0-9_][A-Za-z0-9_.-]*$") then return nil end
+  return address.parse(written) or written:lower():gsub("%.$", ""), port
+end
+
 ---@param block string such as "10.0.0.0/8"
 ---@return fun(bytes: string): boolean
 local function within(block)
