@@ -333,11 +333,17 @@ static int transfer_write(lua_State *L) {
 
 void moonpit_add_transfer(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"done", transfer_done},         {"status", transfer_status},
-      {"header", transfer_header},     {"take", transfer_take},
-      {"give", transfer_give},         {"number", transfer_number},
-      {"shutdown", transfer_shutdown}, {"read", transfer_read},
-      {"write", transfer_write}, {"proxy_status", transfer_proxy_status}, {NULL, NULL},
+      {"done", transfer_done},
+      {"status", transfer_status},
+      {"header", transfer_header},
+      {"take", transfer_take},
+      {"give", transfer_give},
+      {"number", transfer_number},
+      {"shutdown", transfer_shutdown},
+      {"read", transfer_read},
+      {"write", transfer_write},
+      {"proxy_status", transfer_proxy_status},
+      {NULL, NULL},
   };
   moonpit_define_type(L, TRANSFER, methods, transfer_release);
   luaL_setfuncs(L, (const luaL_Reg[]){{"transfer", core_transfer}, {NULL, NULL}}, 0);
