@@ -135,15 +135,22 @@ function routes.refusal(route, method, target)
   return (path .. "/"):sub(1, #prefix) ~= prefix and "its route allows only paths under " .. prefix or nil
 end
 
+---@param raised any
+---@return boolean
+local function is_cancellation(raised)
+  return errors.is(raised) and raised.unwinding
+end
+
 --- What a function raises is dropped, since it may quote the secret, and the sandbox is told this message.
 ---@param route moonpit.Route
 ---@return string
 local function secret_of(route)
   local source = route.secret
-  local ok, secret = pcall(type(source) == "function" and source or function()
-    return host_files.variable(source --[[@as string]])
+  local ok, secret = pcall(function()
+    if type(source) == "string" then return host_files.variable(source) end
+    return source()
   end)
-  if not ok and errors.is(secret) and secret.unwinding then error(secret, 0) end
+  if is_cancellation(secret) then error(secret, 0) end
   if ok and type(secret) == "string" and secret:find("^[!-~][ -~]*$") then return secret end
   local message = "the route's secret is missing, or is not one line of ASCII; check its variable or function"
   error(errors.SandboxError(message, { code = "secret_unavailable" }))
@@ -181,7 +188,7 @@ local function request_for(route, head, secret)
   local host, port = origin_of(route.upstream)
   request.target = local_part(assert(head.target))
   http_head.set(request, "Host", (addresses.authority(assert(host), assert(port)):gsub(":443$", "")))
-  http_head.set(request, name, lead .. secret)
+  http_head.set(request, assert(name), lead .. secret)
   return http_head.encode(request)
 end
 

@@ -27,8 +27,7 @@ function upstream.parse(url)
   local host, port = addresses.split(authority or rest)
   if not host then return nil end
   if not credentials then return { host = host, port = port } end
-  local user, password = credentials:match("^([^:]*):?(.*)$")
-  user, password = unescape(user), unescape(password)
+  local user, password = unescape(credentials:match("^[^:]*")), unescape(credentials:match(":(.*)") or "")
   if not (user and password) or user == "" or user:find(":", 1, true) then return nil end
   return { host = host, port = port, user = user, password = password }
 end
