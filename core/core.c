@@ -33,6 +33,7 @@ int luaopen_moonpit_core(lua_State *L) {
   moonpit_add_transfer(L);
   moonpit_add_addresses(L);
   moonpit_add_descriptor(L);
+  moonpit_add_listener(L);
   moonpit_add_child(L);
   moonpit_add_files(L);
   moonpit_add_tar(L);

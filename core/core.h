@@ -13,6 +13,7 @@ void moonpit_add_loop(lua_State *L);
 void moonpit_add_transfer(lua_State *L);
 void moonpit_add_addresses(lua_State *L);
 void moonpit_add_descriptor(lua_State *L);
+void moonpit_add_listener(lua_State *L);
 void moonpit_add_child(lua_State *L);
 void moonpit_add_files(lua_State *L);
 void moonpit_add_tar(lua_State *L);

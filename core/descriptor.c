@@ -59,6 +59,12 @@ static int descriptor_shutdown(lua_State *L) {
   return moonpit_succeed_unless(L, shutdown(moonpit_check_descriptor(L, 1), SHUT_WR));
 }
 
+static int descriptor_reset_on_close(lua_State *L) {
+  int fd = *(int *)luaL_checkudata(L, 1, DESCRIPTOR);
+  if (fd >= 0) setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+  return 0;
+}
+
 static int descriptor_number(lua_State *L) {
   lua_pushinteger(L, moonpit_check_descriptor(L, 1));
   return 1;
@@ -67,7 +73,7 @@ static int descriptor_number(lua_State *L) {
 void moonpit_add_descriptor(lua_State *L) {
   static const luaL_Reg methods[] = {
       {"read", descriptor_read},         {"write", descriptor_write},   {"rewind", descriptor_rewind},
-      {"shutdown", descriptor_shutdown}, {"number", descriptor_number}, {NULL, NULL},
+      {"shutdown", descriptor_shutdown}, {"number", descriptor_number}, {"reset_on_close", descriptor_reset_on_close}, {NULL, NULL},
   };
   moonpit_define_type(L, DESCRIPTOR, methods, descriptor_release);
 }

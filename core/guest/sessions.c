@@ -29,6 +29,13 @@ static void free_session(struct session *session) {
   free(session);
 }
 
+static void drop(size_t index) {
+  free_session(sessions[index]);
+  count--;
+  for (size_t i = index; i < count; i++)
+    sessions[i] = sessions[i + 1];
+}
+
 /* Drops the oldest that has ended, preferring one whose end has been heard. */
 static bool make_room(void) {
   size_t victim = count;
@@ -36,15 +43,17 @@ static bool make_room(void) {
     if (sessions[i]->ended && (victim == count || sessions[i]->end_reported || !sessions[victim]->end_reported))
       victim = i;
   if (victim == count) return false;
-  free_session(sessions[victim]);
-  count--;
-  for (size_t i = victim; i < count; i++)
-    sessions[i] = sessions[i + 1];
+  drop(victim);
   return true;
 }
 
 int session_start(const char *id, const char *label, struct reader *arguments, struct winsize size) {
-  if (strlen(id) > MAX_ID || session_find(id)) return STATUS_BAD_REQUEST;
+  if (strlen(id) > MAX_ID) return STATUS_BAD_REQUEST;
+  for (size_t i = count; i-- > 0;) { /* an id is free again once its process has ended */
+    if (strcmp(sessions[i]->id, id) != 0) continue;
+    if (!sessions[i]->ended) return EEXIST;
+    drop(i);
+  }
   if (count == MAX_SESSIONS && !make_room()) return EUSERS;
   struct session *session = allocate(sizeof *session);
   int status = command_start(&session->command, arguments, size);

@@ -20,6 +20,7 @@
  *   Each open sandbox and each request in flight holds one more socket. Every descriptor is close-on-exec, though an
  *   older libcurl's pair becomes so just after it is opened. lua_close closes them all, which ends the state's
  *   managed sandboxes, and calls curl_global_cleanup.
+ * - It listens on a port only for box:expose, with one socket for the listener and one for each connection.
  * - A child that you fork and that does not exec shares those sockets, and keeps managed sandboxes alive.
  * - It starts a thread only to look up a name for a sandbox's egress: detached, with every signal blocked, and at most
  *   128 at once. One may outlive lua_close, so from the first look-up the library stays loaded.

@@ -71,6 +71,7 @@ function core.transfer(poller, id, options) end
 ---@field read fun(self, most: integer): string?, string?, integer? empty if it would block; nil at the end
 ---@field write fun(self, bytes: string, offset: integer?): integer?, string?, integer?
 ---@field shutdown fun(self): true?, string?, integer? ends a socket's writing
+---@field reset_on_close fun(self) makes closing a socket reset it; does nothing if it is closed
 ---@field rewind fun(self, offset: integer?): true?, string?, integer?
 ---@field number fun(self): integer
 ---@field close fun(self): true?, string?, integer?
@@ -83,6 +84,17 @@ function core.look_up(name) end
 --- A line for each address of this host's interfaces.
 ---@return string?, string?, integer?
 function core.own_addresses() end
+
+--- Gives a TCP listener and its port.
+---@param address string numeric
+---@param port integer 0 for any that is free
+---@return moonpit.core.Descriptor?, integer|string, integer?
+function core.listen(address, port) end
+
+---@param listener moonpit.core.Descriptor
+---@return moonpit.core.Descriptor|false|nil connection false if none waits
+---@return string?, integer?
+function core.accept(listener) end
 
 ---@class moonpit.core.Child
 ---@field code fun(self): integer? nil while it runs; -1 if the host reaped it

@@ -7,6 +7,7 @@ local errors = require "moonpit.errors"
 local events = require "moonpit.events"
 local loop = require "moonpit.loop"
 local mounts = require "moonpit.spec.mounts"
+local ports = require "moonpit.spec.ports"
 local specs = require "moonpit.spec"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
@@ -165,7 +166,7 @@ function Client:resolve(given)
     end)
   )
   local backend = self.backend
-  return specs.new(self.policy:decide("admit", {
+  local admitted = specs.new(self.policy:decide("admit", {
     spec = mounts.add_privileges(tables.copy(specs.new(mounts.give_way(defaults, spec), spec))),
     host_mounts = function(current)
       return backend:host_mounts(current)
@@ -174,6 +175,7 @@ function Client:resolve(given)
       return backend:engine_sockets()
     end,
   }, A_SPEC))
+  return ports.require_network(admitted)
 end
 
 ---@return string

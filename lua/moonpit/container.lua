@@ -3,6 +3,7 @@ local check = require "moonpit.base.check"
 local errors = require "moonpit.errors"
 local loop = require "moonpit.loop"
 local names = require "moonpit.spec.labels"
+local service = require "moonpit.network.service"
 
 ---@class moonpit.Container
 ---@field id string
@@ -68,11 +69,13 @@ function Container:reload()
   return self.client:perform("reload", self.short_id, change, self)
 end
 
---- Starts it again, with a fresh lifetime.
+--- Starts it again, with a fresh lifetime, and waits for its service.
 ---@return moonpit.Container?
 ---@return moonpit.Error?
 function Container:start()
-  return self.client:perform("start", self.short_id, change, self, "start")
+  return self.client:perform("start", self.short_id, function()
+    return service.ensure(change(self, "start"))
+  end)
 end
 
 --- Stops it, with 5 s of grace at most. Its files stay.

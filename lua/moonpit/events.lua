@@ -103,6 +103,13 @@ local function snapshot_call(context, host_path, options)
   return file_call(context, ".", options, { host_path = if_valid(host_path, check.word) })
 end
 
+---@param _ moonpit.Context
+---@param port any
+---@return table
+local function port_call(_, port)
+  return { port = if_valid(port, check.integer(1)) }
+end
+
 --- By operation: its facts, from the arguments of its action.
 ---@type table<string, fun(...): table>
 local FACTS = {
@@ -129,6 +136,9 @@ local FACTS = {
   snapshot = snapshot_call,
   restore = snapshot_call,
   diff = snapshot_call,
+  expose = port_call,
+  wait_for_port = port_call,
+  endpoint = port_call,
   glob = search,
   grep = search,
   upload_files = batch,
@@ -191,6 +201,7 @@ function events.ending(operation, ok, first)
   if container then
     ending.sandbox, ending.name, ending.image = container.short_id, container.name, container.image
   end
+  if operation == "expose" then ending.url = result.url end
   if operation == "spawn" then ending.process = result.id end
   if not (operation == "execute" or operation == "shell_run" or operation:find("^process_")) then return ending end
   for _, field in ipairs { "exit_code", "signal", "timed_out", "oom_killed", "output", "stdout", "stderr" } do

@@ -12,6 +12,7 @@ local managed = {}
 ---@field verify_timeout boolean? true by default
 ---@field verify_python boolean?
 ---@field lifeline boolean? true unless the policy says otherwise: the container goes when this process dies
+---@field awaits_files boolean? moonpit's own: the service is started later, after a restore
 ---@field on_progress fun(progress: moonpit.PullProgress)?
 
 local OPTIONS = tables.merge(sandboxes.OPTIONS, {

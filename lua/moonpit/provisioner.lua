@@ -7,6 +7,7 @@ local fields = require "moonpit.spec.fields"
 local loop = require "moonpit.loop"
 local names = require "moonpit.spec.labels"
 local overrides = require "moonpit.docker.overrides"
+local service = require "moonpit.network.service"
 local specs = require "moonpit.spec"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
@@ -62,12 +63,27 @@ function Provisioner.launch(client, spec, options)
   return Container.new(client, state, spec), link
 end
 
+--- A container whose service does not get ready is removed.
+---@param client moonpit.Client
+---@param spec moonpit.Spec resolved
+---@param options moonpit.ProvisionOptions
+---@return moonpit.Container
+local function launch_ready(client, spec, options)
+  local container = Provisioner.launch(client, spec, options)
+  local guard <close> = tables.guard(function()
+    client.backend:discard(container.id)
+  end)
+  service.ensure(container)
+  guard.action = nil
+  return container
+end
+
 ---@param client moonpit.Client
 ---@param spec moonpit.Spec
 ---@param options moonpit.ProvisionOptions
 ---@return moonpit.Container
 local function provision(client, spec, options)
-  return (Provisioner.launch(client, client:resolve(spec), options))
+  return launch_ready(client, client:resolve(spec), options)
 end
 
 --- Creates and starts a container. It lives until it is deleted, and runs until its lifetime ends.
@@ -166,7 +182,7 @@ end
 local function reuse(client, spec, container)
   local verdict = client.policy:decide("reuse", Provisioner.reuse_request(client, spec, container), Provisioner.VERDICT)
   container.spec = spec
-  if verdict == "reuse" then return container end
+  if verdict == "reuse" then return service.ensure(container) end
   if verdict == "replace" then
     client:emit { type = "replace", sandbox = container.short_id, name = container.name }
     delete(client, container)
@@ -174,7 +190,7 @@ local function reuse(client, spec, container)
   end
   client.backend:act(container.id, container.status == "paused" and "unpause" or "start")
   container:require_running()
-  return container
+  return service.ensure(container)
 end
 
 ---@param client moonpit.Client
@@ -187,7 +203,7 @@ local function get_or_create(client, given, options)
     local state = client.backend:find(spec.name)
     local container, err
     if not state then
-      container, err = errors.attempt(Provisioner.launch, client, spec, options)
+      container, err = errors.attempt(launch_ready, client, spec, options)
       if not container and err.code ~= "name_conflict" then error(err) end
     elseif not is_in_flux(state) then
       container = reuse(client, spec, Container.new(client, state))

@@ -184,6 +184,10 @@ return function(options)
     return spec
   end
 
+  function hooks.expose()
+    return refuse("no port may be exposed")
+  end
+
   function hooks.fingerprint(proceed, request) -- so that a container made under other rules is a mismatch
     local fingerprint, reason = proceed(request)
     return fingerprint and text.sha256(fingerprint .. seal), reason

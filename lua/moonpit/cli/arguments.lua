@@ -7,7 +7,7 @@ local text = require "moonpit.base.text"
 local arguments = {}
 
 local COMMANDS = { "repl", "run", "exec", "shell", "up", "ls", "cp", "apply", "patch", "rm", "doctor", "completion" }
-tables.append(COMMANDS, { "snapshot", "restore", "diff", "state", "resume", "fork" })
+tables.append(COMMANDS, { "snapshot", "restore", "diff", "state", "resume", "fork", "expose" })
 
 local EXAMPLES = [[
 Examples:

@@ -3,6 +3,7 @@ local encoding = require "moonpit.base.encoding"
 local fields = require "moonpit.spec.fields"
 local host = require "moonpit.base.host"
 local parse_mount = require "moonpit.cli.mount_flag"
+local port_flags = require "moonpit.cli.port_flags"
 local text = require "moonpit.base.text"
 
 local spec_flags = {}
@@ -127,6 +128,8 @@ spec_flags.FLAGS = {
   { names = "--lifetime", value = "TIME", field = "max_lifetime_seconds", convert = duration,
     help = "Seconds, or such as 90m or 8h. Default: 1h" },
   { names = "--network", value = "NAME", field = "network_mode", convert = as_is, help = "Default: none" },
+  { names = "-p --publish", value = "PORT", field = "exposed_ports", add = port_flags.publish,
+    help = "[[ADDRESS:]HOST_PORT:]PORT, on 127.0.0.1" },
   { names = "-w --workdir", value = "PATH", field = "working_dir", convert = as_is, help = "Default: /workspace" },
   { names = "-u --user", value = "USER", field = "user", convert = as_is, help = "A name, or UID:GID" },
   { names = "-e --env", value = "NAME=VALUE", field = "env", add = add_variable, help = "NAME alone passes yours on" },

@@ -3,6 +3,7 @@ local encoding = require "moonpit.base.encoding"
 local errors = require "moonpit.errors"
 local host = require "moonpit.base.host"
 local json = require "moonpit.base.json"
+local published = require "moonpit.docker.ports"
 local spec_mounts = require "moonpit.docker.mounts"
 local size = require "moonpit.spec.size"
 local tables = require "moonpit.base.tables"
@@ -179,7 +180,7 @@ function body.build(spec, context)
   for index, name in ipairs(tables.keys(spec.env or {})) do
     env[index] = name .. "=" .. spec.env[name]
   end
-  return {
+  return published.add(spec, {
     Image = spec.image,
     Entrypoint = context.entrypoint,
     Cmd = json.list {},
@@ -196,7 +197,7 @@ function body.build(spec, context)
     AttachStdout = attached,
     AttachStderr = attached,
     HostConfig = host_config(spec, context),
-  }
+  })
 end
 
 --- Everything that a body mounts.

@@ -13,6 +13,7 @@ local launch = require "moonpit.docker.launch"
 local loop = require "moonpit.loop"
 local mounts = require "moonpit.docker.mounts"
 local paths = require "moonpit.base.paths"
+local published = require "moonpit.docker.ports"
 local tables = require "moonpit.base.tables"
 
 ---@class moonpit.Docker
@@ -45,7 +46,7 @@ function Docker:info()
   return self.description
 end
 
-Docker.launch = launch
+Docker.launch, Docker.published = launch, published.find
 Docker.findings, Docker.scratch_image = checkup.findings, checkup.scratch_image
 
 ---@param id string
@@ -218,6 +219,16 @@ function Docker:mount_points(state)
     points[paths.resolve("/", mount.Destination)] = true
   end
   return tables.keys(points)
+end
+
+--- What the container's image would run by itself, and where.
+---@param state moonpit.ContainerState
+---@return string[] argv
+---@return string? cwd
+function Docker:image_command(state)
+  local config = (self.api:get("/images/" .. state.details.Image .. "/json") or {}).Config or {}
+  local argv = tables.append(tables.append({}, config.Entrypoint or {}), config.Cmd or {})
+  return argv, config.WorkingDir ~= "" and config.WorkingDir or nil
 end
 
 --- The variables that a container was created with, the image's included.

@@ -98,31 +98,45 @@ end
 
 SocketPipe.__close = SocketPipe.close
 
---- Passes on what `from` says, and then its end. A failure to read is raised.
+--- Copies until `from` ends.
+---@param from moonpit.Pipe
+---@param to moonpit.Pipe
+function pipe.pump(from, to)
+  while true do
+    local bytes = from:read(math.huge)
+    if not bytes then return end
+    to:write(bytes, math.huge)
+  end
+end
+
+--- One direction of a relay, and then its end. A failure to read is raised.
+---@param pump fun(from: moonpit.Pipe, to: moonpit.Pipe)
 ---@param from moonpit.Pipe
 ---@param to moonpit.Pipe
 ---@param counts table<string, integer>
 ---@param counter string
 ---@return { unheard: moonpit.Error? } outcome with why `to` took no more, if it did not
-local function copy(from, to, counts, counter)
-  while true do
-    local bytes = from:read(math.huge)
-    if not bytes then break end
-    counts[counter] = counts[counter] + #bytes
-    local _, err = errors.attempt(to.write, to, bytes, math.huge)
-    if err then return { unheard = err } end
+local function copy(pump, from, to, counts, counter)
+  local counting, writing = {}, false
+  function counting.write(_, bytes, patience)
+    counts[counter], writing = counts[counter] + #bytes, true
+    to:write(bytes, patience)
+    writing = false
   end
-  to:finish()
-  return {}
+  local _, err = errors.attempt(pump, from, counting)
+  if err and not writing then error(err) end
+  if not err then to:finish() end
+  return { unheard = err }
 end
 
 --- Copies both ways until both have ended, passing a half-close on. Raises if either breaks. It closes neither.
 ---@param near moonpit.Pipe
 ---@param far moonpit.Pipe
 ---@param counts { sent: integer, received: integer } bytes from `near` and to it, added to as they pass
-function pipe.relay(near, far, counts)
-  local outward <close> = tasks.background(errors.attempt, copy, near, far, counts, "sent")
-  local inward <close> = tasks.background(errors.attempt, copy, far, near, counts, "received")
+---@param forward (fun(from: moonpit.Pipe, to: moonpit.Pipe))? writes to `far` in place of a plain copy
+function pipe.relay(near, far, counts, forward)
+  local outward <close> = tasks.background(errors.attempt, copy, forward or pipe.pump, near, far, counts, "sent")
+  local inward <close> = tasks.background(errors.attempt, copy, pipe.pump, far, near, counts, "received")
   local first = assert(tasks.wait_any { outward, inward })
   local second = first == outward and inward or outward
   for _, task in ipairs { first, second } do

@@ -76,6 +76,19 @@ function Buffered:line(deadline, most)
   return line:sub(1, -2)
 end
 
+--- The next `size` bytes, or fewer at the end. They stay unread.
+---@param deadline number
+---@param size integer
+---@return string
+function Buffered:peek(deadline, size)
+  while #self.held - self.position + 1 < size do
+    local bytes = self.pipe:read(deadline)
+    if not bytes then break end
+    self.held, self.position = self.held:sub(self.position) .. bytes, 1
+  end
+  return self.held:sub(self.position, self.position + size - 1)
+end
+
 function Buffered:write(bytes, patience)
   self.pipe:write(bytes, patience)
 end

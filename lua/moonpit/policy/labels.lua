@@ -3,6 +3,7 @@ local canonical = require "moonpit.spec.canonical"
 local json = require "moonpit.base.json"
 local names = require "moonpit.spec.labels"
 local outline = require "moonpit.spec.outline"
+local tables = require "moonpit.base.tables"
 
 ---@type moonpit.Hook
 return function(_, request)
@@ -16,5 +17,6 @@ return function(_, request)
   labels[names.FIELDS] = canonical.summary(spec)
   labels[names.SPEC] = json.encode(outline.of(spec))
   labels[names.LIFETIME] = spec.max_lifetime_seconds and tostring(spec.max_lifetime_seconds) or nil
+  labels[names.SERVICE] = spec.service and json.encode(tables.copy(spec.service)) or nil
   return labels
 end

@@ -17,6 +17,7 @@ local paths = require "moonpit.base.paths"
 ---@field user string|integer|nil
 ---@field shell string[]
 ---@field processes table<string, moonpit.Process> the handles given out, by id
+---@field exposures table<moonpit.Exposure, true> those that are open
 ---@field container moonpit.Container
 ---@field options moonpit.SandboxOptions as they were given
 ---@field last_snapshot moonpit.SnapshotReference?
@@ -46,6 +47,7 @@ function Context.new(container, options, lifeline)
     max_output_size = options.max_output_size == nil and 65536 or options.max_output_size,
     env = options.env or {},
     processes = setmetatable({}, { __mode = "v" }),
+    exposures = {},
     user = options.user,
     shell = options.shell or { "sh", "-c" },
   }, Context)

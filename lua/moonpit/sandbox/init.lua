@@ -9,11 +9,14 @@ local check = require "moonpit.base.check"
 local edit = require "moonpit.sandbox.edit"
 local errors = require "moonpit.errors"
 local execute = require "moonpit.sandbox.execute"
+local expose = require "moonpit.network.expose"
 local files = require "moonpit.sandbox.files"
 local loop = require "moonpit.loop"
+local ports = require "moonpit.network.ports"
 local process_table = require "moonpit.process.table"
 local read = require "moonpit.sandbox.read"
 local search = require "moonpit.sandbox.search"
+local service = require "moonpit.network.service"
 local snapshots = require "moonpit.workspace.snapshots"
 local states = require "moonpit.workspace.state"
 local tables = require "moonpit.base.tables"
@@ -129,6 +132,7 @@ function sandboxes.over(container, options, lifeline, dispose)
   self.channel = context:channel({}).kind
   if options.verify_timeout then verify_timeout(context) end
   if options.verify_python then verify_python(context) end
+  if dispose and not options.awaits_files then service.ensure(container, context.channels) end
   guard.action = nil
   return self
 end
@@ -143,7 +147,13 @@ function sandboxes.open(container, options)
   options = check.options(options, sandboxes.OPTIONS, "sandbox option")
   return container.client:perform("open", container.short_id, function()
     container:require_running()
-    return sandboxes.over(container, options)
+    local box = sandboxes.over(container, options)
+    local guard <close> = tables.guard(function(err)
+      box:close(err)
+    end)
+    service.catch_up(container, box.context.channels)
+    guard.action = nil
+    return box
   end)
 end
 
@@ -158,6 +168,9 @@ function Sandbox:close(body_error)
   local client, channels = context.client, context.channels
   self.closed, context.closed, client.sandboxes[self] = true, true, nil
   channels:close()
+  while next(context.exposures) do
+    next(context.exposures):close()
+  end
   return client:perform("close", self.id, function()
     return not context.dispose
       or context.dispose(function()
@@ -210,16 +223,47 @@ function Sandbox:shell(options)
   return perform(self, "shell", Shell.open, options)
 end
 
---- Kills every command and background job. It works when no new process can start.
----@return { killed: integer }?, moonpit.Error?
+--- Kills every command and background job, the service too. It works when no new process can start.
+---@return { killed: integer, service_killed: true? }?, moonpit.Error?
 function Sandbox:kill_all()
   return perform(self, "kill_all", function(context)
+    local service_killed = service.is_running(context) or nil
     local killed = context:channel({}):kill_all()
     for _, user in ipairs(context.channels:users()) do
       killed = killed + context.channels:get(user or nil):kill_all()
     end
-    return { killed = killed }
+    return { killed = killed, service_killed = service_killed }
   end)
+end
+
+--- Opens a port of the sandbox's loopback on the host, until it or the sandbox is closed.
+---@param port integer
+---@param options moonpit.ExposeOptions?
+---@return moonpit.Exposure?, moonpit.Error?
+function Sandbox:expose(port, options)
+  return perform(self, "expose", expose.open, port, options)
+end
+
+--- Waits until something in the sandbox takes connections on a port.
+---@param port integer
+---@param options { timeout: number? }?
+---@return true?, moonpit.Error?
+function Sandbox:wait_for_port(port, options)
+  return perform(self, "wait_for_port", expose.wait_for_port, port, options)
+end
+
+--- Where the engine publishes one of the spec's `exposed_ports`.
+---@param port integer
+---@param options { advertise: string? }?
+---@return moonpit.PortAddress?, moonpit.Error?
+function Sandbox:endpoint(port, options)
+  return perform(self, "endpoint", ports.endpoint, port, options)
+end
+
+--- Starts the spec's `service` unless it runs, and waits until it is ready.
+---@return true?, moonpit.Error?
+function Sandbox:start_service()
+  return perform(self, "start_service", service.restart)
 end
 
 --- Saves the working directory as a tar.

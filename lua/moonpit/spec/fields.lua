@@ -1,6 +1,7 @@
 -- What each field of a spec may hold.
 local check = require "moonpit.base.check"
 local mounts = require "moonpit.spec.mounts"
+local ports = require "moonpit.spec.ports"
 local size = require "moonpit.spec.size"
 
 ---@class moonpit.SpecFields
@@ -13,6 +14,8 @@ local size = require "moonpit.spec.size"
 ---@field mem_limit string|integer|false|nil
 ---@field cpus number|false|nil
 ---@field network_mode string|false|nil
+---@field exposed_ports (integer|moonpit.PublishedPort)[]?
+---@field service moonpit.Service|boolean|nil
 ---@field pids_limit integer|false|nil
 ---@field no_new_privileges boolean?
 ---@field cap_drop_all boolean?
@@ -129,6 +132,8 @@ return {
   end)),
   network_mode = check.or_false(matching('a network such as "none" or "bridge"', "^[!-~]+$")),
   pids_limit = check.or_false(check.integer(1, 1 << 22)),
+  exposed_ports = ports.EXPOSED,
+  service = ports.SERVICE,
   no_new_privileges = check.boolean,
   cap_drop_all = check.boolean,
   cap_add = check.list_of(check.rule('a Linux capability such as "CHOWN"', function(value)

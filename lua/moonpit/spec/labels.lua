@@ -8,5 +8,6 @@ return {
   FIELDS = "moonpit.fields",
   SPEC = "moonpit.spec",
   LIFETIME = "moonpit.lifetime",
+  SERVICE = "moonpit.service",
   HELPER = "moonpit.helper",
 }

@@ -10,6 +10,7 @@ local fields = require "moonpit.spec.fields"
 local managed = require "moonpit.managed"
 local restore = require "moonpit.workspace.restore"
 local sandboxes = require "moonpit.sandbox"
+local service = require "moonpit.network.service"
 local snapshots = require "moonpit.workspace.snapshots"
 local specs = require "moonpit.spec"
 local states = require "moonpit.workspace.state"
@@ -127,6 +128,7 @@ local function furnish(box, state, snapshot)
   for _, path in ipairs(state.ephemeral) do
     context.ephemeral[path] = true
   end
+  service.ensure(box.container, context.channels)
   guard.action = nil
   return box
 end
@@ -240,7 +242,7 @@ function resume.fork(client, saved, options)
     local spec, settings = complete(client, state, options)
     local snapshot <close> = open_snapshot(state, options) or refuse { "snapshot" }
     local nameless, forks = tables.copy(spec), setmetatable({}, Forks)
-    nameless.name, settings.on_progress = nil, options.on_progress
+    nameless.name, settings.on_progress, settings.awaits_files = nil, options.on_progress, true
     local guard <close> = tables.guard(function(err)
       Forks.__close(forks, err)
     end)

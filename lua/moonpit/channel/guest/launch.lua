@@ -7,7 +7,7 @@ local RUN, OUTCOME, ENDING = protocol.run, protocol.outcome, protocol.ending
 
 local launch = {}
 
-local EAGAIN, EUSERS = 11, 87
+local EAGAIN, EEXIST, EUSERS = 11, 17, 87
 local LONGEST_WAIT, HIGHEST_SIGNAL, LARGEST_COUNT = 1e9, 64, 1 << 53
 
 ---@param seconds number
@@ -31,6 +31,9 @@ end
 
 ---@param errno integer
 local function cannot_start(errno)
+  if errno == EEXIST then
+    errors.raise("SandboxError", "a process with this id is running; use that one", { code = "already_running" })
+  end
   if errno == EAGAIN or errno == EUSERS then
     local message = errno == EUSERS and "64 spawned processes are running, which is the most; kill one first"
       or "no process can start: the sandbox is at its pids limit; call kill_all, or raise pids_limit"

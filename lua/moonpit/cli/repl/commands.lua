@@ -7,6 +7,7 @@ local manifest = require "moonpit.cli.manifest"
 local moonpit = require "moonpit"
 local patching = require "moonpit.cli.patching"
 local paths = require "moonpit.base.paths"
+local port_flags = require "moonpit.cli.port_flags"
 local pretty = require "moonpit.cli.repl.pretty"
 local setup = require "moonpit.cli.setup"
 local tables = require "moonpit.base.tables"
@@ -115,6 +116,11 @@ end)
 
 define("diff HOST", "List what has changed since a snapshot", function(session, host_path)
   workspace.report.diff(must(session.box:diff(host_path)))
+end)
+
+define("expose PORT", "Open a port of the sandbox on this machine", function(session, word)
+  local exposure = must(session.box:expose(port_flags.for_expose(word)))
+  console.write(exposure.url_with_token or exposure.url, "\n")
 end)
 
 define("stats", "Show what the sandbox uses", function(session)

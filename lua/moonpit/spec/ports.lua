@@ -1,0 +1,71 @@
+-- The spec fields `exposed_ports` and `service`.
+local address = require "moonpit.network.address"
+local check = require "moonpit.base.check"
+local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
+
+local ports = { PORT = check.integer(1, 65535) }
+
+---@class moonpit.PublishedPort
+---@field port integer
+---@field host_port integer? any that is free
+---@field bind string? an address or a name of the engine's machine; 127.0.0.1
+
+---@class moonpit.Service
+---@field command string|string[]|nil the image's ENTRYPOINT and CMD
+---@field ready_port integer?
+---@field ready_command string|string[]|nil
+---@field ready_timeout integer? 60 s
+
+ports.HOST = check.rule("an address or a host's name, without a port", function(value)
+  return type(value) == "string" and #value <= 253 and (address.parse(value) or value:find("^[A-Za-z0-9][A-Za-z0-9_.-]*$"))
+end)
+
+local PUBLISHED = { port = ports.PORT, host_port = ports.PORT, bind = ports.HOST }
+
+ports.EXPOSED = check.list_of(check.rule("a port, or a table of port, host_port and bind", function(value)
+  if type(value) ~= "table" then return ports.PORT.accepts(value) end
+  return check.options(value, PUBLISHED, "exposed_ports field").port
+end))
+
+local ARGUMENTS = check.list_of(check.rule("a string without NUL", function(value)
+  return value == "" or check.word.accepts(value)
+end))
+local COMMAND = check.rule("a string, or a list of strings, that is not empty", function(value)
+  return check.word.accepts(value) or ARGUMENTS.accepts(value) and check.word.accepts(value[1])
+end)
+local SERVICE =
+  { command = COMMAND, ready_port = ports.PORT, ready_command = COMMAND, ready_timeout = check.integer(1, 86400) }
+
+-- An empty table is refused: the fingerprint would take it for unset.
+ports.SERVICE = check.rule("true, false, or a table of command, ready_port, ready_command or ready_timeout", function(value)
+  if type(value) ~= "table" then return type(value) == "boolean" end
+  return tables.keys(check.options(value, SERVICE, "service field"))[1]
+end)
+
+local WITHOUT_PORTS = { host = true, none = true, container = true, ns = true }
+
+--- Docker's long form is a line of CSV, such as "name=host,alias=web".
+---@param mode string
+---@return boolean
+local function voids_ports(mode)
+  for part in mode:lower():gsub('"', ""):gmatch("[^,]+") do
+    if WITHOUT_PORTS[(part:match("^name=(.*)") or part):match("^[^:]*")] then return true end
+  end
+  return false
+end
+
+--- Raises if the engine would publish nothing, or everything.
+---@param spec moonpit.Spec resolved
+---@return moonpit.Spec
+function ports.require_network(spec)
+  local mode = spec.network_mode
+  if spec.exposed_ports and spec.exposed_ports[1] and mode and voids_ports(mode) then
+    local message = 'spec field "exposed_ports" has no effect with network_mode = %s; use a network such as "bridge", '
+      .. "or box:expose, which needs none"
+    check.fail(message, text.quote(mode))
+  end
+  return spec
+end
+
+return ports
