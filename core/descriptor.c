@@ -72,8 +72,13 @@ static int descriptor_number(lua_State *L) {
 
 void moonpit_add_descriptor(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"read", descriptor_read},         {"write", descriptor_write},   {"rewind", descriptor_rewind},
-      {"shutdown", descriptor_shutdown}, {"number", descriptor_number}, {"reset_on_close", descriptor_reset_on_close}, {NULL, NULL},
+      {"read", descriptor_read},
+      {"write", descriptor_write},
+      {"rewind", descriptor_rewind},
+      {"shutdown", descriptor_shutdown},
+      {"number", descriptor_number},
+      {"reset_on_close", descriptor_reset_on_close},
+      {NULL, NULL},
   };
   moonpit_define_type(L, DESCRIPTOR, methods, descriptor_release);
 }

@@ -58,6 +58,11 @@ return function(client, image)
   measure.heading("An exposed port")
   measure.report("download of 1 GB", ("%.0f MB/s"):format(rate), "100 MB/s", rate >= 100)
   measure.report("added to a connection and its request (median)", measure.duration(added), "under 2 ms", added < 0.002)
-  measure.report("a command beside a saturated tunnel (median)", measure.duration(latency), "under 10 ms", latency < 0.01)
+  measure.report(
+    "a command beside a saturated tunnel (median)",
+    measure.duration(latency),
+    "under 10 ms",
+    latency < 0.01
+  )
   measure.report("  99th percentile", measure.duration(measure.percentile(samples, 0.99)))
 end

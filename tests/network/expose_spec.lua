@@ -103,6 +103,14 @@ describe("an exposed port", function()
     fails("UnsupportedError", plain:wait_for_port(80))
   end)
 
+  support.it("is refused by the strict policy, as a service is", function()
+    local strict = require("tests.support.policies").load("strict", { images = { support.BUSYBOX } })
+    local client <close> = support.connect { policy = strict }
+    local box <close> = must(moonpit.managed(client, { image = support.BUSYBOX }))
+    fails("PolicyError", box:expose(80))
+    fails("PolicyError", moonpit.managed(client, { image = support.BUSYBOX, service = true }))
+  end)
+
   support.it("reaches a server that a process started before it exited, also after a reconnect", function()
     local program, name = require "tests.support.program", support.unique("ports")
     local scratch <close>, client = support.scratch(), support.connect()

@@ -29,7 +29,8 @@ describe("published ports", function()
     if support.shell("id -u") ~= "0\n" then return pending("a private Docker needs root") end
     local scratch <close> = support.scratch()
     support.write_file(scratch.path .. "/script.lua", ON_A_BRIDGE)
-    local line = "MOONPIT_ENGINE=private scripts/engine.sh with scripts/images.sh busybox -- build/moonpit run %s/script.lua"
+    local line =
+      "MOONPIT_ENGINE=private scripts/engine.sh with scripts/images.sh busybox -- build/moonpit run %s/script.lua"
     local output = support.shell(line:format(scratch.path))
     local expected = "127.0.0.1\thello\n127.0.0.2\thello\n127.0.0.1\thttp://[::1]:18001\tport_not_published\n"
     assert.equal(expected, output:sub(-#expected), output)

@@ -37,7 +37,9 @@ end
 ---@return moonpit.ExposeOptions
 function port_flags.for_expose(word)
   local entry = port_flags.parse(word)
-  if not entry then error(("%s is not a port; write 8000, 8080:8000 or [::1]:8080:8000"):format(text.quote(word)), 0) end
+  if not entry then
+    error(("%s is not a port; write 8000, 8080:8000 or [::1]:8080:8000"):format(text.quote(word)), 0)
+  end
   return entry.port, { bind = entry.bind, host_port = entry.host_port }
 end
 

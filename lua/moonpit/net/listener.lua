@@ -20,7 +20,11 @@ function Listener.open(address, port)
   local poller = loop.poller()
   local handle, outcome, errno = core.listen(address, port)
   if not handle then
-    local message = ("cannot listen on port %d of %s: %s; choose another port or address"):format(port, address, outcome)
+    local message = ("cannot listen on port %d of %s: %s; choose another port or address"):format(
+      port,
+      address,
+      outcome
+    )
     error(errors.SandboxError(message, { code = errno == EADDRINUSE and "port_in_use" or "cannot_listen" }))
   end
   local self, fd = setmetatable({ handle = handle, port = outcome }, Listener), handle:number()

@@ -40,13 +40,16 @@ local OPTIONS = {
   max_connections = check.integer(1, 2048),
 }
 local WAIT_OPTIONS = { timeout = check.span }
-local AN_EXPOSE_REQUEST = check.rule("the request, with a port, a bind address, a host_port and a token", function(request)
-  return type(request) == "table"
-    and ports.PORT.accepts(request.port)
-    and ports.HOST.accepts(request.bind)
-    and OPTIONS.host_port.accepts(request.host_port)
-    and type(request.token) == "boolean"
-end)
+local AN_EXPOSE_REQUEST = check.rule(
+  "the request, with a port, a bind address, a host_port and a token",
+  function(request)
+    return type(request) == "table"
+      and ports.PORT.accepts(request.port)
+      and ports.HOST.accepts(request.bind)
+      and OPTIONS.host_port.accepts(request.host_port)
+      and type(request.token) == "boolean"
+  end
+)
 local LAST_BYTES = 5 -- seconds for a client to take what the server said before it broke off
 
 ---@param exposure moonpit.Exposure

@@ -24,7 +24,9 @@ local MAX_LABEL, MAX_OUTPUT, MAX_QUOTED = 256, 64 << 10, 2000
 ---@return moonpit.Service?
 local function declared(container)
   local labels = container.labels
-  if not (labels[names.SERVICE] and ("," .. (labels[names.FIELDS] or "")):find(",service=", 1, true)) then return nil end
+  if not (labels[names.SERVICE] and ("," .. (labels[names.FIELDS] or "")):find(",service=", 1, true)) then
+    return nil
+  end
   local given = json.decode(labels[names.SERVICE])
   local ok, valid = pcall(rules.SERVICE.accepts, given)
   if not (ok and valid and given) then return nil end
@@ -62,7 +64,10 @@ local function start(context, wanted)
   local given, cwd = command_of(context, wanted)
   local command, channel = commands.prepare(context, given, { cwd = cwd, timeout = WITHOUT_END })
   if channel ~= context.channels:get() then
-    errors.raise("PolicyError", "a service runs as the container's user, and the command hook chose another; set the spec's")
+    errors.raise(
+      "PolicyError",
+      "a service runs as the container's user, and the command hook chose another; set the spec's"
+    )
   end
   local label = text.head(type(given) == "table" and table.concat(given, " ") or given, MAX_LABEL)
   local _ <close> = loop.shield()
@@ -160,14 +165,20 @@ function service.catch_up(container, channels)
   local _, err = errors.attempt(with_service, container, channels, function(context, wanted)
     if not watch(context, "END", 0) then ensure(context, wanted) end
   end)
-  if err then container.client.log("warn", ('the service of "%s" did not start: %s'):format(container.name, err.code)) end
+  if err then
+    container.client.log("warn", ('the service of "%s" did not start: %s'):format(container.name, err.code))
+  end
 end
 
 ---@param context moonpit.Context
 ---@return true
 function service.restart(context)
   if not declared(context.container) then
-    errors.raise("SandboxError", 'the container has no service; give its spec the field "service"', { code = "no_service" })
+    errors.raise(
+      "SandboxError",
+      'the container has no service; give its spec the field "service"',
+      { code = "no_service" }
+    )
   end
   service.ensure(context.container, context.channels)
   return true

@@ -128,9 +128,14 @@ function token.serve(near, secret, connect, counts)
   end
   if head then
     local server <close> = connect()
-    pipe.relay(setmetatable({ finish = finish }, { __index = http_head.buffered(near) }), server, counts, function(_, to)
-      refusal = pass_requests(client, to, secret, head)
-    end)
+    pipe.relay(
+      setmetatable({ finish = finish }, { __index = http_head.buffered(near) }),
+      server,
+      counts,
+      function(_, to)
+        refusal = pass_requests(client, to, secret, head)
+      end
+    )
   else
     finish()
   end

@@ -18,7 +18,9 @@ local ports = { PORT = check.integer(1, 65535) }
 ---@field ready_timeout integer? 60 s
 
 ports.HOST = check.rule("an address or a host's name, without a port", function(value)
-  return type(value) == "string" and #value <= 253 and (address.parse(value) or value:find("^[A-Za-z0-9][A-Za-z0-9_.-]*$"))
+  return type(value) == "string"
+    and #value <= 253
+    and (address.parse(value) or value:find("^[A-Za-z0-9][A-Za-z0-9_.-]*$"))
 end)
 
 local PUBLISHED = { port = ports.PORT, host_port = ports.PORT, bind = ports.HOST }
@@ -38,10 +40,13 @@ local SERVICE =
   { command = COMMAND, ready_port = ports.PORT, ready_command = COMMAND, ready_timeout = check.integer(1, 86400) }
 
 -- An empty table is refused: the fingerprint would take it for unset.
-ports.SERVICE = check.rule("true, false, or a table of command, ready_port, ready_command or ready_timeout", function(value)
-  if type(value) ~= "table" then return type(value) == "boolean" end
-  return tables.keys(check.options(value, SERVICE, "service field"))[1]
-end)
+ports.SERVICE = check.rule(
+  "true, false, or a table of command, ready_port, ready_command or ready_timeout",
+  function(value)
+    if type(value) ~= "table" then return type(value) == "boolean" end
+    return tables.keys(check.options(value, SERVICE, "service field"))[1]
+  end
+)
 
 local WITHOUT_PORTS = { host = true, none = true, container = true, ns = true }
 
