@@ -41,7 +41,8 @@ describe("published ports", function()
     local function fingerprint(mode, exposed)
       return moonpit.provisioner(client):fingerprint { image = "a", network_mode = mode, exposed_ports = exposed }
     end
-    for mode in ('host none HOST container:db name=host alias=a,name=none "name=host" name=container:a'):gmatch("%S+") do
+    local modes = 'host none HOST container:db name=host alias=a,name=none "name=host" name=container:a'
+    for mode in modes:gmatch("%S+") do
       assert.error_matches(function()
         fingerprint(mode, { 80 })
       end, "has no effect")

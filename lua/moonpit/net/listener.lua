@@ -6,7 +6,7 @@ local loop = require "moonpit.loop"
 ---@class moonpit.HostListener
 ---@field port integer
 ---@field private handle moonpit.core.Descriptor?
----@field private id integer
+---@field package id integer
 local Listener = {}
 Listener.__index = Listener
 

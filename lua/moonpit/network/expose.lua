@@ -69,7 +69,8 @@ end
 ---@param connection moonpit.core.Descriptor
 ---@param secret string?
 local function attend(exposure, connection, secret)
-  local near, task = pipe.over(Socket.new(connection)), nil
+  local near = pipe.over(Socket.new(connection))
+  local task ---@type moonpit.Task
   local function cut()
     connection:reset_on_close()
     near:close()
@@ -145,7 +146,7 @@ function expose.open(context, port, options)
   request.token = options.token or options.token == nil and request.bind ~= ports.LOOPBACK
   request = context.client.policy:decide("expose", request, AN_EXPOSE_REQUEST)
   local bind, channel = ports.bind_address(request.bind), context.channels:get()
-  if channel.kind == "plain" then channel:connect(port) end -- which explains why it cannot
+  if channel.kind == "plain" then channel:unsupported("exposing a port") end
 
   local listener = Listener.open(bind, request.host_port)
   local self = ports.describe(options.advertise or ports.reachable(bind), listener.port) --[[@as moonpit.Exposure]]

@@ -40,7 +40,7 @@ end
 ---@return string? output
 local function watch(context, goal, seconds)
   local channel = context.channels:get()
-  if channel.kind == "plain" then channel:list_processes() end -- which explains why it cannot
+  if channel.kind == "plain" then channel:unsupported("a service") end
   local state, outcome = errors.attempt(channel.watch, channel, ID, goal, seconds)
   if state then return state, outcome end
   if not outcome:is("NotFoundError") then error(outcome) end
@@ -69,7 +69,7 @@ local function start(context, wanted)
       "a service runs as the container's user, and the command hook chose another; set the spec's"
     )
   end
-  local label = text.head(type(given) == "table" and table.concat(given, " ") or given, MAX_LABEL)
+  local label = text.head(table.concat(type(given) == "table" and given or { given }, " "), MAX_LABEL)
   local _ <close> = loop.shield()
   local _, err = errors.attempt(channel.spawn, channel, ID, label, command, 24, 80)
   if err and err.code ~= "already_running" then error(err) end
