@@ -40,6 +40,7 @@ want_demo() {
 want_test() {
   want_demo
   wanted+=(lua-busted lua-filesystem lua-luv lua-socket luarocks docker-registry git openssl socat tmux)
+  wanted+=(python3-pip-whl)
   wanted+=(fuse3 rclone xz-utils zip zstd)
   wanted+=(g++ locales openssh-client openssh-server)
   # Some specs start an engine of their own, in order to break it.

@@ -118,6 +118,12 @@ local FACTS = {
   apply = function(context, manifest, options)
     return file_call(context, option(manifest, "root") or ".", options)
   end,
+  decide = function(_, id, decision)
+    return { request = if_valid(id, check.string), decision = if_valid(decision, check.string) }
+  end,
+  revoke = function(_, target)
+    return { host = if_valid(target, check.string) }
+  end,
   execute = launch,
   spawn = launch,
   shell_run = function(shell, line)

@@ -145,7 +145,14 @@ function Channels:get(user)
     error(errors.CancelledError("the sandbox was closed during this call; open another"))
   end
   self.open[key], self.kind = channel, channel.kind
+  loop.notify(self) -- for whoever keeps something open on a channel
   return channel
+end
+
+--- Whether the container's own user has a channel that works.
+---@return boolean
+function Channels:is_open()
+  return self.open[""] ~= nil and self.open[""]:is_usable()
 end
 
 --- The users whose channels have been opened.

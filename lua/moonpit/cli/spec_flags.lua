@@ -116,6 +116,24 @@ local function add_security_option(spec, word)
   return spec.seccomp and true
 end
 
+---@param field "allow"|"deny"
+---@return fun(spec: table, word: string): true
+local function egress_rule(field)
+  return function(spec, word)
+    spec.egress = spec.egress or {}
+    return appending(field)(spec.egress, word)
+  end
+end
+
+---@param spec table
+---@param word string
+---@return true?
+local function add_host(spec, word)
+  local name, address = word:match("^([^:=]+)[:=](.+)$")
+  spec.egress = spec.egress or {}
+  return name and set(spec.egress, "hosts", name, address)
+end
+
 -- stylua: ignore
 ---@type moonpit.SpecFlag[]
 spec_flags.FLAGS = {
@@ -127,6 +145,12 @@ spec_flags.FLAGS = {
   { names = "--lifetime", value = "TIME", field = "max_lifetime_seconds", convert = duration,
     help = "Seconds, or such as 90m or 8h. Default: 1h" },
   { names = "--network", value = "NAME", field = "network_mode", convert = as_is, help = "Default: none" },
+  { names = "--allow", value = "HOST[:PORT]", field = "egress", add = egress_rule("allow"),
+    help = "Let it reach a host, or *.suffix" },
+  { names = "--deny", value = "HOST[:PORT]", field = "egress", add = egress_rule("deny"), help = "Overrules --allow" },
+  { names = "--add-host", value = "NAME:ADDRESS", field = "egress", add = add_host, help = "Vouch for an address" },
+  { names = "--approval", value = "MODE", field = "egress", help = "prompt: ask about other hosts",
+    add = function(spec, word) return set(spec, "egress", "approval", word) end },
   { names = "-w --workdir", value = "PATH", field = "working_dir", convert = as_is, help = "Default: /workspace" },
   { names = "-u --user", value = "USER", field = "user", convert = as_is, help = "A name, or UID:GID" },
   { names = "-e --env", value = "NAME=VALUE", field = "env", add = add_variable, help = "NAME alone passes yours on" },

@@ -1,4 +1,5 @@
 -- A spec as the body of the engine's create request.
+local egress = require "moonpit.docker.egress"
 local encoding = require "moonpit.base.encoding"
 local errors = require "moonpit.errors"
 local host = require "moonpit.base.host"
@@ -179,7 +180,7 @@ function body.build(spec, context)
   for index, name in ipairs(tables.keys(spec.env or {})) do
     env[index] = name .. "=" .. spec.env[name]
   end
-  return {
+  local built = {
     Image = spec.image,
     Entrypoint = context.entrypoint,
     Cmd = json.list {},
@@ -197,6 +198,7 @@ function body.build(spec, context)
     AttachStderr = attached,
     HostConfig = host_config(spec, context),
   }
+  return egress.add(built, spec)
 end
 
 --- Everything that a body mounts.

@@ -5,6 +5,7 @@ local bodies = require "moonpit.docker.body"
 local checkup = require "moonpit.docker.checkup"
 local containers = require "moonpit.docker.containers"
 local delivery = require "moonpit.docker.delivery"
+local egress = require "moonpit.docker.egress"
 local endpoint = require "moonpit.docker.endpoint"
 local errors = require "moonpit.errors"
 local exec = require "moonpit.docker.exec"
@@ -131,6 +132,13 @@ end
 ---@return moonpit.HostMount[]
 function Docker:host_mounts(spec)
   return mounts.on_host(self.api, spec)
+end
+
+--- The egress rules that were written down when the container was created.
+---@param state moonpit.ContainerState
+---@return string?
+function Docker:recorded_egress(state)
+  return egress.recorded(state)
 end
 
 --- Whether a guest, of any build, is the container's PID 1.

@@ -20,6 +20,7 @@ local paths = require "moonpit.base.paths"
 ---@field container moonpit.Container
 ---@field options moonpit.SandboxOptions as they were given
 ---@field last_snapshot moonpit.SnapshotReference?
+---@field proxy moonpit.Proxy? if this sandbox serves egress
 ---@field closed boolean?
 ---@field dispose moonpit.Dispose? if the sandbox is managed
 ---@field last_command moonpit.LastCommand?

@@ -2,11 +2,13 @@
 local Confinement = require "moonpit.workspace.confine"
 local Container = require "moonpit.container"
 local Context = require "moonpit.sandbox.context"
+local Proxy = require "moonpit.network.proxy"
 local Shell = require "moonpit.process.shell"
 local apply = require "moonpit.workspace.manifest_apply"
 local apply_patch = require "moonpit.workspace.patch"
 local check = require "moonpit.base.check"
 local edit = require "moonpit.sandbox.edit"
+local egress = require "moonpit.network.controls"
 local errors = require "moonpit.errors"
 local execute = require "moonpit.sandbox.execute"
 local files = require "moonpit.sandbox.files"
@@ -127,6 +129,7 @@ function sandboxes.over(container, options, lifeline, dispose)
   context.user, context.channels.kind = request.user, request.channel
   context.channels.confinement = Confinement.new(context.working_dir, options.confine)
   self.channel = context:channel({}).kind
+  context.proxy = Proxy.open(context)
   if options.verify_timeout then verify_timeout(context) end
   if options.verify_python then verify_python(context) end
   guard.action = nil
@@ -157,6 +160,7 @@ function Sandbox:close(body_error)
   local context = self.context
   local client, channels = context.client, context.channels
   self.closed, context.closed, client.sandboxes[self] = true, true, nil
+  if context.proxy then context.proxy:close() end
   channels:close()
   return client:perform("close", self.id, function()
     return not context.dispose
@@ -220,6 +224,44 @@ function Sandbox:kill_all()
     end
     return { killed = killed }
   end)
+end
+
+--- The latest requests to leave the sandbox that this process decided, oldest first.
+---@return moonpit.EgressRecord[]
+function Sandbox:egress_log()
+  return perform(self, "egress_log", egress.log)
+end
+
+--- The requests that wait for a decision, oldest first.
+---@return moonpit.PendingRequest[]
+function Sandbox:pending()
+  return perform(self, "pending", egress.pending)
+end
+
+---@param id string
+---@param decision moonpit.Decision
+---@return true?, moonpit.Error?
+function Sandbox:decide(id, decision)
+  return perform(self, "decide", egress.decide, id, decision)
+end
+
+---@return { denied: integer }
+function Sandbox:deny_pending()
+  return perform(self, "deny_pending", egress.deny_pending)
+end
+
+--- Withdraws what was granted. Connections that are open stay so.
+---@param target string? `host` or `host:port`; every grant if nil
+---@return { revoked: integer }
+function Sandbox:revoke(target)
+  return perform(self, "revoke", egress.revoke, target)
+end
+
+--- Has `callback` decide each new request, in a task of its own. If it returns nil, the request waits on.
+---@param callback (fun(request: moonpit.PendingRequest): moonpit.Decision?)?
+---@return true
+function Sandbox:on_pending(callback)
+  return perform(self, "on_pending", egress.on_pending, callback)
 end
 
 --- Saves the working directory as a tar.

@@ -1,5 +1,6 @@
 -- The canonical text of a spec, which its fingerprint is the hash of.
 local core = require "moonpit.core"
+local egress = require "moonpit.spec.egress"
 local json = require "moonpit.base.json"
 local mounts = require "moonpit.spec.mounts"
 local tables = require "moonpit.base.tables"
@@ -17,6 +18,7 @@ local function identity(spec)
   local fields = tables.copy(spec) --[[@as table]]
   fields.name, fields.pull = nil, nil
   fields.mounts = fields.mounts and mounts.canonical(fields.mounts)
+  fields.egress = fields.egress and egress.identity(fields.egress)
   for _, name in ipairs(LIMITS) do
     fields[name] = fields[name] or json.null
   end

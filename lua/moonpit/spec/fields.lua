@@ -1,5 +1,6 @@
 -- What each field of a spec may hold.
 local check = require "moonpit.base.check"
+local egress = require "moonpit.spec.egress"
 local mounts = require "moonpit.spec.mounts"
 local size = require "moonpit.spec.size"
 
@@ -13,6 +14,7 @@ local size = require "moonpit.spec.size"
 ---@field mem_limit string|integer|false|nil
 ---@field cpus number|false|nil
 ---@field network_mode string|false|nil
+---@field egress moonpit.EgressFields|false|nil
 ---@field pids_limit integer|false|nil
 ---@field no_new_privileges boolean?
 ---@field cap_drop_all boolean?
@@ -128,6 +130,7 @@ return {
     return type(value) == "number" and value >= 0.01 and value <= 4096
   end)),
   network_mode = check.or_false(matching('a network such as "none" or "bridge"', "^[!-~]+$")),
+  egress = check.or_false(egress.RULE),
   pids_limit = check.or_false(check.integer(1, 1 << 22)),
   no_new_privileges = check.boolean,
   cap_drop_all = check.boolean,

@@ -50,6 +50,9 @@ function spec.new(given, changes)
   if changes ~= nil then check.value(changes, check.table, "a spec's changes") end
   local merged = check.options(tables.merge(given, changes), fields, "spec field")
   if not merged.image then check.fail('spec field "image" is required, such as image = "python:3.13-slim"') end
+  if merged.egress and merged.network_mode ~= nil and merged.network_mode ~= "none" then
+    check.fail('a network would bypass the spec field "egress"; leave out "network_mode", or make it "none"')
+  end
   return freeze(merged, "")
 end
 

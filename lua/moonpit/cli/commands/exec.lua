@@ -1,4 +1,5 @@
 -- moonpit exec
+local approve = require "moonpit.cli.approve"
 local console = require "moonpit.cli.console"
 local setup = require "moonpit.cli.setup"
 local signals = require "moonpit.cli.signals"
@@ -39,6 +40,7 @@ local function execute(options)
   if options.timeout and options.timeout <= 0 then error("--timeout must be more than 0 seconds", 0) end
   local client <close> = setup.connect(options, setup.RESTARTING)
   local box <close> = setup.sandbox(client, options)
+  approve.at_terminal(box)
   local words = options.words
   local result = box:execute(#words == 1 and words[1]:find("[%s|&;<>$]") and words[1] or words, {
     timeout = options.timeout,

@@ -1,4 +1,5 @@
 -- One sitting at the REPL: its sandbox, its variables, and what an entry means.
+local approve = require "moonpit.cli.approve"
 local check = require "moonpit.base.check"
 local commands = require "moonpit.cli.repl.commands"
 local console = require "moonpit.cli.console"
@@ -35,6 +36,7 @@ function Session:enter(box)
   local before, container = self.box, box.container
   self.box, self.folder, self.shell = box, box.working_dir, nil
   self.environment.box, self.environment.client = box, self.client
+  approve.at_terminal(box)
   if before then before:close() end
   if console.is_terminal(1) then
     console.note(("%s, from %s"):format(container.name, text.printable(container.image)))

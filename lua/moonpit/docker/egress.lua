@@ -1,0 +1,40 @@
+-- How a container carries its egress: variables for its commands, and its rules for other processes.
+local egress_spec = require "moonpit.spec.egress"
+local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
+
+local egress = {}
+
+local LABEL = "moonpit.egress"
+
+--- A container inherits its image's labels, so the label counts only beside this entry in the host's part of the
+--- configuration, which no image can write.
+---@param recorded string
+---@return string
+local function seal(recorded)
+  return ("egress-%s.invalid:127.0.0.1"):format(text.sha256(recorded):sub(1, 48))
+end
+
+--- Adds a spec's egress to the body of a create request.
+---@param body table
+---@param spec moonpit.Spec
+---@return table body
+function egress.add(body, spec)
+  if not spec.egress then return body end
+  local recorded = egress_spec.encode(spec.egress)
+  body.Labels, body.Env = tables.merge(body.Labels, { [LABEL] = recorded }), body.Env or {}
+  body.HostConfig.NetworkMode, body.HostConfig.ExtraHosts = "none", { seal(recorded) }
+  for _, name in ipairs(tables.keys(egress_spec.VARIABLES)) do
+    if not (spec.env or {})[name] then table.insert(body.Env, name .. "=" .. egress_spec.VARIABLES[name]) end
+  end
+  return body
+end
+
+---@param state moonpit.ContainerState
+---@return string?
+function egress.recorded(state)
+  local recorded, entries = state.labels[LABEL], (state.details.HostConfig or {}).ExtraHosts
+  return recorded and tables.contains(entries or {}, seal(recorded)) and recorded or nil
+end
+
+return egress

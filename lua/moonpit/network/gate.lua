@@ -1,0 +1,141 @@
+-- The only way out: asks the policy, then connects to an address that the policy has seen.
+local Approvals = require "moonpit.network.approvals"
+local address = require "moonpit.network.address"
+local check = require "moonpit.base.check"
+local core = require "moonpit.core"
+local dial = require "moonpit.network.dial"
+local errors = require "moonpit.errors"
+local loop = require "moonpit.loop"
+local rules = require "moonpit.network.rules"
+local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
+local upstream = require "moonpit.network.upstream"
+
+--- One request or tunnel, as the log and its event show it.
+---@class moonpit.EgressRecord
+---@field host string
+---@field port integer
+---@field method string
+---@field time number
+---@field verdict "allow"|"deny"|nil nil while it is undecided
+---@field rule string?
+---@field reason string? why it was refused, or failed
+---@field address string?
+---@field sent integer
+---@field received integer
+
+---@class moonpit.Gate
+---@field egress moonpit.Egress
+---@field approvals moonpit.Approvals
+---@field records moonpit.EgressRecord[] the latest
+---@field company_proxy string?
+---@field private context moonpit.Context
+local Gate = {}
+Gate.__index = Gate
+
+local VERDICT = check.one_of("allow", "ask")
+local MAX_RECORDS, CONNECT_PATIENCE = 1000, 15
+
+---@param context moonpit.Context
+---@param egress moonpit.Egress
+---@return moonpit.Gate
+function Gate.new(context, egress)
+  local approvals = Approvals.new(context, egress)
+  local self = { context = context, egress = egress, approvals = approvals, records = {} }
+  self.company_proxy = context.client.egress_proxy
+  return setmetatable(self, Gate)
+end
+
+---@param record moonpit.EgressRecord
+---@param reason string
+function Gate.refuse(record, reason)
+  local message = "the sandbox may not reach %s on port %d: %s"
+  errors.raise("PolicyError", message:format(text.quote(record.host), record.port, reason), { hook = "egress" })
+end
+
+---@param host string
+---@param port integer
+---@param method string
+---@return moonpit.EgressRecord
+function Gate:begin(host, port, method)
+  local record = { host = host, port = port, method = method, time = core.time(), sent = 0, received = 0 }
+  if #self.records == MAX_RECORDS then table.remove(self.records, 1) end
+  table.insert(self.records, record)
+  return record
+end
+
+---@param record moonpit.EgressRecord
+---@param err any what ended it, if it failed
+function Gate:conclude(record, err)
+  if errors.is(err) then record.reason = err.unwinding and "the sandbox was closed" or err.message end
+  if not record.verdict or errors.is(err, "PolicyError") then record.verdict = "deny" end
+  self.context.client:emit(tables.merge(record, { type = "egress", sandbox = self.context.id }))
+end
+
+--- Raises a refusal. A special address stays shut whatever a hook answers, unless the hook vouches for it.
+---@private
+---@param record moonpit.EgressRecord
+---@param ip string?
+---@param grant string? from an approval
+---@return string? grant
+function Gate:judge(record, ip, grant)
+  local egress, host, port = self.egress, record.host, record.port
+  local request = { host = host, port = port, method = record.method, address = ip, grant = grant }
+  request.sandbox, request.egress = self.context.id, egress
+  if ip then
+    request.special = address.special(ip, dial.own_addresses())
+    request.vouched = egress.hosts[host] ~= nil or rules.match(egress.allow, ip, port) ~= nil
+  end
+  local policy = self.context.client.policy
+  local verdict, refusal = errors.attempt(policy.decide, policy, "egress", request, VERDICT)
+  record.rule = request.rule or verdict and (grant or "hook") or nil
+  if not verdict then error(refusal) end
+  if request.special and not request.vouched then
+    local reason = "its address is not public (%s); name the address in egress.allow, or the host in egress.hosts"
+    Gate.refuse(record, reason:format(request.special))
+  end
+  if verdict == "allow" or grant then return grant end
+  record.rule = nil
+  local decision, reason = self.approvals:ask(host, port, record.method)
+  record.rule = decision or Gate.refuse(record, assert(reason))
+  return decision
+end
+
+--- A company proxy looks the name up itself. Where this host can too, what it finds must pass.
+---@private
+---@param record moonpit.EgressRecord
+---@param grant string?
+---@return moonpit.Pipe
+function Gate:through_upstream(record, grant)
+  for _, ip in ipairs(errors.attempt(dial.resolve, record.host, loop.deadline(CONNECT_PATIENCE)) or {}) do
+    grant = self:judge(record, ip, grant)
+  end
+  return upstream.connect(assert(self.company_proxy), record.host, record.port, loop.deadline(CONNECT_PATIENCE))
+end
+
+--- For a `<close>` variable. Raises a PolicyError for a refusal.
+---@param record moonpit.EgressRecord
+---@return moonpit.Pipe
+function Gate:connect(record)
+  local host, port = record.host, record.port
+  local literal, known = address.parse(host), self.egress.hosts[host]
+  local grant = self:judge(record, literal, self.approvals:grant(host, port))
+  record.verdict = "allow"
+  if self.company_proxy and not known then return self:through_upstream(record, grant) end
+  local list = known and { known } or dial.resolve(host, loop.deadline(CONNECT_PATIENCE))
+  return dial.first(list, loop.deadline(CONNECT_PATIENCE), function(ip, deadline)
+    local patience = deadline - loop.now()
+    if not literal then grant = self:judge(record, ip, grant) end
+    record.address = ip
+    return dial.connect(ip, port, loop.deadline(patience))
+  end)
+end
+
+--- A route needs no rule, but the policy may still refuse it.
+---@param record moonpit.EgressRecord
+function Gate:admit_route(record)
+  self:judge(record, nil, "route")
+  record.verdict = "allow"
+end
+
+return Gate
