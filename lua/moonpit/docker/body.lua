@@ -1,4 +1,5 @@
 -- A spec as the body of the engine's create request.
+local egress = require "moonpit.docker.egress"
 local encoding = require "moonpit.base.encoding"
 local errors = require "moonpit.errors"
 local host = require "moonpit.base.host"
@@ -180,7 +181,7 @@ function body.build(spec, context)
   for index, name in ipairs(tables.keys(spec.env or {})) do
     env[index] = name .. "=" .. spec.env[name]
   end
-  return published.add(spec, {
+  local built = {
     Image = spec.image,
     Entrypoint = context.entrypoint,
     Cmd = json.list {},
@@ -197,7 +198,8 @@ function body.build(spec, context)
     AttachStdout = attached,
     AttachStderr = attached,
     HostConfig = host_config(spec, context),
-  })
+  }
+  return egress.add(published.add(spec, built), spec)
 end
 
 --- Everything that a body mounts.

@@ -1,5 +1,6 @@
 -- What each field of a spec may hold.
 local check = require "moonpit.base.check"
+local egress = require "moonpit.spec.egress"
 local mounts = require "moonpit.spec.mounts"
 local ports = require "moonpit.spec.ports"
 local size = require "moonpit.spec.size"
@@ -16,6 +17,7 @@ local size = require "moonpit.spec.size"
 ---@field network_mode string|false|nil
 ---@field exposed_ports (integer|moonpit.PublishedPort)[]?
 ---@field service moonpit.Service|boolean|nil
+---@field egress moonpit.EgressFields|false|nil
 ---@field pids_limit integer|false|nil
 ---@field no_new_privileges boolean?
 ---@field cap_drop_all boolean?
@@ -131,6 +133,7 @@ return {
     return type(value) == "number" and value >= 0.01 and value <= 4096
   end)),
   network_mode = check.or_false(matching('a network such as "none" or "bridge"', "^[!-~]+$")),
+  egress = check.or_false(egress.RULE),
   pids_limit = check.or_false(check.integer(1, 1 << 22)),
   exposed_ports = ports.EXPOSED,
   service = ports.SERVICE,
