@@ -31,7 +31,7 @@ function Proxy:start(action, ...)
 end
 
 ---@private
----@param connection moonpit.Tunnel
+---@param connection moonpit.GuestTunnel
 function Proxy:serve(connection)
   local _ <close> = tables.guard(function()
     connection:close()

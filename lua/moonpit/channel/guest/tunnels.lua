@@ -8,7 +8,7 @@ local OPERATION, FRAME, NEWS = protocol.operation, protocol.frame, protocol.tunn
 ---@class moonpit.GuestChannel
 local tunnels = {}
 
----@class moonpit.Tunnel: moonpit.Pipe
+---@class moonpit.GuestTunnel: moonpit.Pipe
 ---@field private stream moonpit.Stream
 ---@field private port integer
 ---@field private ended boolean?
@@ -88,7 +88,7 @@ Tunnel.__close = Tunnel.close
 ---@param operation integer
 ---@param port integer
 ---@param news integer what says that it has begun
----@return moonpit.Tunnel
+---@return moonpit.GuestTunnel
 local function open(channel, operation, port, news)
   local tunnel =
     setmetatable({ stream = channel.connection:request(operation, ("<I2"):pack(port)), port = port }, Tunnel)
@@ -100,14 +100,14 @@ end
 
 --- Connects to a port on the sandbox's loopback. For a `<close>` variable.
 ---@param port integer
----@return moonpit.Tunnel
+---@return moonpit.GuestTunnel
 function tunnels:connect(port)
   return open(self, OPERATION.CONNECT, port, NEWS.OPEN)
 end
 
 --- Offers to take one connection to a port there, and returns once the guest listens. Call `accept` on it.
 ---@param port integer
----@return moonpit.Tunnel
+---@return moonpit.GuestTunnel
 function tunnels:listen(port)
   return open(self, OPERATION.ACCEPT, port, NEWS.LISTENING)
 end
