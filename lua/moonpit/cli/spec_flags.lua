@@ -145,6 +145,8 @@ spec_flags.FLAGS = {
   { names = "--pids-limit", value = "N", field = "pids_limit", convert = limit, help = "Default: 512" },
   { names = "--lifetime", value = "TIME", field = "max_lifetime_seconds", convert = duration,
     help = "Seconds, or such as 90m or 8h. Default: 1h" },
+  { names = "--idle-timeout", value = "TIME", field = "idle_timeout_seconds", convert = duration,
+    help = "Stop after this long unused" },
   { names = "--network", value = "NAME", field = "network_mode", convert = as_is, help = "Default: none" },
   { names = "-p --publish", value = "PORT", field = "exposed_ports", add = port_flags.publish,
     help = "[[ADDRESS:]HOST_PORT:]PORT, on 127.0.0.1" },
