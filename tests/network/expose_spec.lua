@@ -1,5 +1,6 @@
 local loop = require "moonpit.loop"
 local moonpit = require "moonpit"
+local origin = require "tests.support.origin"
 local ports = require "tests.support.ports"
 local support = require "tests.support"
 
@@ -101,6 +102,19 @@ describe("an exposed port", function()
     local plain <close> = must(moonpit.sandbox(box.container, { channel = "plain" }))
     fails("UnsupportedError", plain:expose(80))
     fails("UnsupportedError", plain:wait_for_port(80))
+  end)
+
+  support.behaves("works beside an allowlist, which stays as narrow as it was", function()
+    local server <close> = origin.start()
+    local client <close> = support.connect()
+    local box <close> = origin.sandbox(client, server)
+    ports.serve(box)
+    local exposure = must(box:expose(8000))
+    assert.same({ 200, ports.request("/") }, { ports.get(exposure) })
+    assert.equal("hello", origin.curl(box, server.url .. "/hello"))
+    assert.matches("^HTTP/1.1 403 ", origin.curl(box, "-i http://other.test/"))
+    assert.matches("^HTTP/1.1 403 ", origin.curl(box, "-i --noproxy '' " .. exposure.url))
+    assert.equal(1, exposure.counts.connections)
   end)
 
   support.it("is refused by the strict policy, as a service is", function()
