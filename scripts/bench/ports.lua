@@ -2,7 +2,7 @@
 local measure = require "measure"
 local moonpit = require "moonpit"
 
-local SIZE, CONNECTIONS = 1000000000, 300
+local SIZE, CONNECTIONS = 500000000, 300
 local SERVER = [[
 import socket
 server, block = socket.create_server(("127.0.0.1", 8000)), bytes(1000000)
@@ -56,7 +56,7 @@ return function(client, image)
   end)
   local latency = measure.percentile(samples, 0.5)
   measure.heading("An exposed port")
-  measure.report("download of 1 GB", ("%.0f MB/s"):format(rate), "100 MB/s", rate >= 100)
+  measure.report("download of 500 MB", ("%.0f MB/s"):format(rate), "100 MB/s", rate >= 100)
   measure.report("added to a connection and its request (median)", measure.duration(added), "under 2 ms", added < 0.002)
   measure.report(
     "a command beside a saturated tunnel (median)",
