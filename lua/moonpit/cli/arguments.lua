@@ -6,8 +6,11 @@ local text = require "moonpit.base.text"
 
 local arguments = {}
 
-local COMMANDS = { "repl", "run", "exec", "shell", "up", "ls", "cp", "apply", "patch", "rm", "gc", "doctor", "completion" }
-tables.append(COMMANDS, { "snapshot", "restore", "diff", "state", "resume", "fork", "spawn", "ps", "attach", "kill" })
+local COMMANDS = {}
+for name in ("repl run exec shell up ls cp rm gc spawn ps attach kill expose apply patch snapshot restore diff state "
+  .. "resume fork doctor completion"):gmatch("%S+") do
+  table.insert(COMMANDS, name)
+end
 
 local EXAMPLES = [[
 Examples:

@@ -5,6 +5,7 @@ local bodies = require "moonpit.docker.body"
 local checkup = require "moonpit.docker.checkup"
 local containers = require "moonpit.docker.containers"
 local delivery = require "moonpit.docker.delivery"
+local egress = require "moonpit.docker.egress"
 local endpoint = require "moonpit.docker.endpoint"
 local errors = require "moonpit.errors"
 local exec = require "moonpit.docker.exec"
@@ -13,6 +14,7 @@ local launch = require "moonpit.docker.launch"
 local loop = require "moonpit.loop"
 local mounts = require "moonpit.docker.mounts"
 local paths = require "moonpit.base.paths"
+local published = require "moonpit.docker.ports"
 local tables = require "moonpit.base.tables"
 
 ---@class moonpit.Docker
@@ -45,7 +47,7 @@ function Docker:info()
   return self.description
 end
 
-Docker.launch = launch
+Docker.launch, Docker.published = launch, published.find
 Docker.findings, Docker.scratch_image = checkup.findings, checkup.scratch_image
 
 ---@param id string
@@ -148,6 +150,13 @@ function Docker:host_mounts(spec)
   return mounts.on_host(self.api, spec)
 end
 
+--- The egress rules that were written down when the container was created.
+---@param state moonpit.ContainerState
+---@return string?
+function Docker:recorded_egress(state)
+  return egress.recorded(state)
+end
+
 --- Whether a guest, of any build, is the container's PID 1.
 ---@param state moonpit.ContainerState
 ---@return boolean
@@ -233,6 +242,16 @@ function Docker:mount_points(state)
     points[paths.resolve("/", mount.Destination)] = true
   end
   return tables.keys(points)
+end
+
+--- What the container's image would run by itself, and where.
+---@param state moonpit.ContainerState
+---@return string[] argv
+---@return string? cwd
+function Docker:image_command(state)
+  local config = (self.api:get("/images/" .. state.details.Image .. "/json") or {}).Config or {}
+  local argv = tables.append(tables.append({}, config.Entrypoint or {}), config.Cmd or {})
+  return argv, config.WorkingDir ~= "" and config.WorkingDir or nil
 end
 
 --- The variables that a container was created with, the image's included.

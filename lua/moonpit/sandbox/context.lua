@@ -17,9 +17,11 @@ local paths = require "moonpit.base.paths"
 ---@field user string|integer|nil
 ---@field shell string[]
 ---@field processes table<string, moonpit.Process> the handles given out, by id
+---@field exposures table<moonpit.Exposure, true> those that are open
 ---@field container moonpit.Container
 ---@field options moonpit.SandboxOptions as they were given
 ---@field last_snapshot moonpit.SnapshotReference?
+---@field proxy moonpit.Proxy? if this sandbox serves egress
 ---@field closed boolean?
 ---@field dispose moonpit.Dispose? if the sandbox is managed
 ---@field last_command moonpit.LastCommand?
@@ -46,6 +48,7 @@ function Context.new(container, options, lifeline)
     max_output_size = options.max_output_size == nil and 65536 or options.max_output_size,
     env = options.env or {},
     processes = setmetatable({}, { __mode = "v" }),
+    exposures = {},
     user = options.user,
     shell = options.shell or { "sh", "-c" },
   }, Context)

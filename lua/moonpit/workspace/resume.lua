@@ -13,6 +13,7 @@ local paths = require "moonpit.base.paths"
 local restore = require "moonpit.workspace.restore"
 local sandboxes = require "moonpit.sandbox"
 local scope = require "moonpit.workspace.scope"
+local service = require "moonpit.network.service"
 local snapshots = require "moonpit.workspace.snapshots"
 local specs = require "moonpit.spec"
 local states = require "moonpit.workspace.state"
@@ -186,6 +187,7 @@ local function furnish(box, state, spec, snapshot)
   for _, path in ipairs(state.ephemeral) do
     context.ephemeral[path] = true
   end
+  service.ensure(box.container, context.channels)
   guard.action = nil
   return box, conflict
 end
@@ -307,7 +309,7 @@ function resume.fork(client, saved, options)
     local snapshot <close> = open_snapshot(state, options) or refuse { "snapshot" }
     assert(snapshot):archive() -- judged before there is a container
     local nameless, forks = tables.copy(spec), setmetatable({}, Forks)
-    nameless.name, settings.on_progress = nil, options.on_progress
+    nameless.name, settings.on_progress, settings.awaits_files = nil, options.on_progress, true
     local guard <close> = tables.guard(function(err)
       Forks.__close(forks, err)
     end)

@@ -8,14 +8,14 @@ local OPERATION, FRAME, NEWS = protocol.operation, protocol.frame, protocol.tunn
 ---@class moonpit.GuestChannel
 local tunnels = {}
 
----@class moonpit.Tunnel: moonpit.Pipe
+---@class moonpit.GuestTunnel: moonpit.Pipe
 ---@field private stream moonpit.Stream
 ---@field private port integer
 ---@field private ended boolean?
 local Tunnel = {}
 Tunnel.__index = Tunnel
 
-local EADDRINUSE, ECONNREFUSED = 98, 111
+local EADDRINUSE, ECONNRESET, ECONNREFUSED = 98, 104, 111
 local FAILURES = {
   [EADDRINUSE] = { "port_in_use", "port %d in the sandbox is taken; stop what listens on it" },
   [ECONNREFUSED] = {
@@ -70,11 +70,16 @@ end
 --- The guest ends the stream once both directions have ended and it has written everything.
 function Tunnel:drain(deadline)
   while self.stream:next(deadline) do
+    if loop.now() >= deadline then errors.raise("TimeoutError", "the connection did not end in time; close it") end
   end
 end
 
+--- Another task may be waiting on it, and no result will come now.
 function Tunnel:close()
-  self.stream:close()
+  local stream = self.stream
+  stream:close()
+  stream.result = stream.result or ("<I4"):pack(ECONNRESET)
+  loop.notify(stream)
 end
 
 Tunnel.__close = Tunnel.close
@@ -83,7 +88,7 @@ Tunnel.__close = Tunnel.close
 ---@param operation integer
 ---@param port integer
 ---@param news integer what says that it has begun
----@return moonpit.Tunnel
+---@return moonpit.GuestTunnel
 local function open(channel, operation, port, news)
   local tunnel =
     setmetatable({ stream = channel.connection:request(operation, ("<I2"):pack(port)), port = port }, Tunnel)
@@ -95,14 +100,14 @@ end
 
 --- Connects to a port on the sandbox's loopback. For a `<close>` variable.
 ---@param port integer
----@return moonpit.Tunnel
+---@return moonpit.GuestTunnel
 function tunnels:connect(port)
   return open(self, OPERATION.CONNECT, port, NEWS.OPEN)
 end
 
 --- Offers to take one connection to a port there, and returns once the guest listens. Call `accept` on it.
 ---@param port integer
----@return moonpit.Tunnel
+---@return moonpit.GuestTunnel
 function tunnels:listen(port)
   return open(self, OPERATION.ACCEPT, port, NEWS.LISTENING)
 end
