@@ -31,7 +31,7 @@ int luaopen_moonpit_core(lua_State *L) {
   luaL_newlib(L, functions);
   moonpit_add_loop(L);
   moonpit_add_transfer(L);
-  moonpit_add_addresses(L);
+  moonpit_add_interfaces(L);
   moonpit_add_descriptor(L);
   moonpit_add_child(L);
   moonpit_add_files(L);

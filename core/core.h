@@ -11,7 +11,7 @@ __attribute__((visibility("default"))) int luaopen_moonpit_core(lua_State *L);
 /* Each adds its functions to the module table on top of the stack. */
 void moonpit_add_loop(lua_State *L);
 void moonpit_add_transfer(lua_State *L);
-void moonpit_add_addresses(lua_State *L);
+void moonpit_add_interfaces(lua_State *L);
 void moonpit_add_descriptor(lua_State *L);
 void moonpit_add_child(lua_State *L);
 void moonpit_add_files(lua_State *L);
@@ -43,6 +43,10 @@ void moonpit_set_text(lua_State *L, const char *key, const char *value);
 /* Pushes a descriptor object that is still closed, and returns the place for its number. */
 int *moonpit_new_descriptor(lua_State *L);
 int moonpit_check_descriptor(lua_State *L, int index);
+
+struct sockaddr;
+/* `text` has room for INET6_ADDRSTRLEN. False unless it is an IP address. */
+bool moonpit_address_text(const struct sockaddr *address, char *text);
 
 struct archive;
 void moonpit_support_built_in_filters(struct archive *archive);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <openssl/ssl.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -38,6 +39,18 @@ static size_t on_hungry(char *out, size_t unit, size_t count, void *context) {
 static curl_socket_t on_open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *address) {
   (void)context, (void)purpose;
   return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+}
+
+/* Refusing each address makes libcurl offer the next, so a look-up yields them all and connects to none. */
+static curl_socket_t on_address_found(void *context, curlsocktype purpose, struct curl_sockaddr *address) {
+  (void)purpose;
+  struct transfer *transfer = context;
+  char line[INET6_ADDRSTRLEN];
+  if (!moonpit_address_text(&address->addr, line)) return CURL_SOCKET_BAD;
+  size_t size = strlen(line);
+  line[size] = '\n';
+  moonpit_bytes_add(&transfer->received, line, size + 1);
+  return CURL_SOCKET_BAD;
 }
 
 /*
@@ -148,6 +161,10 @@ static void set_headers(lua_State *L, struct transfer *transfer, int options) {
 
 /* Where the connection goes, whatever the URL says. */
 static void set_path(lua_State *L, struct transfer *transfer, int options) {
+  if (moonpit_flag_field(L, options, "look_up")) {
+    curl_easy_setopt(transfer->easy, CURLOPT_OPENSOCKETFUNCTION, on_address_found);
+    curl_easy_setopt(transfer->easy, CURLOPT_OPENSOCKETDATA, transfer);
+  }
   if (moonpit_text_field(L, options, "proxy")) {
     curl_easy_setopt(transfer->easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
     curl_easy_setopt(transfer->easy, CURLOPT_NOPROXY, ""); /* or no_proxy would go round it */

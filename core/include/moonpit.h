@@ -8,8 +8,7 @@
  *
  * What the library does to your process, with libcurl 7.88 or later
  *
- * - Its only mutable C global is an atomic count of look-ups. Each lua_State has a loop of its own, and states may
- *   run on different threads.
+ * - It keeps no mutable C globals. Each lua_State has a loop of its own, and states may run on different threads.
  * - It sets no Lua global, installs no signal handler, never raises SIGPIPE, and never changes the locale, the
  *   umask, the environment or the current directory. It never prints and never exits, but lua-cjson does both if
  *   malloc fails.
@@ -21,10 +20,9 @@
  *   older libcurl's pair becomes so just after it is opened. lua_close closes them all, which ends the state's
  *   managed sandboxes, and calls curl_global_cleanup.
  * - A child that you fork and that does not exec shares those sockets, and keeps managed sandboxes alive.
- * - It starts a thread only to look up a name for a sandbox's egress: detached, with every signal blocked, and at most
- *   128 at once. One may outlive lua_close, so from the first look-up the library stays loaded.
- * - libcurl starts a short-lived thread to look up the name of a tcp:// engine. That look-up's
- *   descriptors are libcurl's own, and abandoning a request waits for it to end; an IP address avoids both.
+ * - It starts no thread. libcurl starts a short-lived one to look up the name of a tcp:// engine. That look-up's
+ *   descriptors are libcurl's own, and abandoning a request waits for it to end; an IP address avoids both. Names
+ *   that a sandbox's egress reaches are looked up in the same way, but only lua_close waits for those.
  * - It starts a child process only for an ssh:// engine (ssh), for a registry's credential program, and for a
  *   manifest's repository (git, by way of env, and what git starts: its transport and credential helpers). Each has a
  *   session of its own and two sockets. It reaps them by pid alone, at the latest when their client closes, and copes

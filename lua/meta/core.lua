@@ -43,6 +43,7 @@ function core.poller() end
 ---@field cert string?
 ---@field key string?
 ---@field insecure boolean?
+---@field look_up boolean? connect to nothing: once it has failed, `take` gives a line for each address of the host
 ---@field connect_to string? "::ADDRESS:PORT", in place of the URL's
 ---@field proxy string? the URL of an HTTP proxy to tunnel through
 ---@field proxy_user string?
@@ -74,11 +75,6 @@ function core.transfer(poller, id, options) end
 ---@field rewind fun(self, offset: integer?): true?, string?, integer?
 ---@field number fun(self): integer
 ---@field close fun(self): true?, string?, integer?
-
---- Starts a look-up. The socket gives a line for each address, or "!" and a reason, in one piece.
----@param name string
----@return moonpit.core.Descriptor?, string?, integer?
-function core.look_up(name) end
 
 --- A line for each address of this host's interfaces.
 ---@return string?, string?, integer?

@@ -41,7 +41,8 @@ describe("a route, from a sandbox", function()
     assert.matches(" 403$", curl(box, "-L -w ' %{http_connect}' http://model/v1/redirect"))
 
     local before = origin.journal()
-    for _, refused in ipairs { "model/v10", "model/v1/../a", "model/v1/%2e%2e/a", "model/v1 -X TRACE", "model:81/v1" } do
+    local refusals = { "model/v10", "model/v1/../a", "model/v1/%2e%2e/a", "model/v1 -X TRACE", "model:81/v1" }
+    for _, refused in ipairs(refusals) do
       assert.matches("model.* 403$", curl(box, "http://" .. refused))
     end
     assert.equal(before, origin.journal())

@@ -5,6 +5,7 @@ local loop = require "moonpit.loop"
 ---@class moonpit.Transfer
 ---@field handle moonpit.core.Transfer?
 ---@field private id integer
+---@field private on_end fun()?
 local Transfer = {}
 Transfer.__index = Transfer
 
@@ -15,6 +16,7 @@ function Transfer.start(options)
   local poller = loop.poller()
   self.id = loop.register(function()
     loop.notify(self)
+    self:settle()
   end)
   self.handle = assert(core.transfer(poller, self.id, options))
   return self
@@ -26,6 +28,20 @@ function Transfer:detach()
   local handle = self.handle
   self.handle = nil
   return assert(handle)
+end
+
+--- Lets it run to its end, and then closes it and calls `on_end`. Closing during a look-up would wait for that.
+---@param on_end fun()
+function Transfer:abandon(on_end)
+  self.on_end = on_end
+  self:settle()
+end
+
+---@package
+function Transfer:settle()
+  if not self.on_end or assert(self.handle):done() == false then return end
+  self:__close()
+  self.on_end()
 end
 
 function Transfer:__close()

@@ -11,6 +11,9 @@ local text = require "moonpit.base.text"
 
 local dial = {}
 
+local MAX_LOOK_UPS = 128 -- each is a thread of libcurl's
+local look_ups = 0
+
 ---@class moonpit.DialTls
 ---@field name string that the certificate must hold
 ---@field ca string? a file of the only authorities to trust; by default, the system's
@@ -31,12 +34,22 @@ end
 ---@return string lines of addresses, or "!" and a reason
 local function look_up(name, deadline)
   if #name > 254 or not name:find("^[%w_.-]+$") then return "!it is not a host name" end
-  local descriptor, problem = core.look_up(name)
-  if not descriptor then return "!" .. problem end
-  local answer <close> = pipe.over(Socket.new(descriptor))
-  local lines, err = errors.attempt(answer.read, answer, deadline)
-  if not err then return lines or "" end
-  error(errors.TimeoutError(("looking up %s took too long; check the host's DNS"):format(name), { retryable = true }))
+  if look_ups >= MAX_LOOK_UPS then return "!too many look-ups are under way" end
+  local transfer = Transfer.start { url = "http://" .. name, raw = true, look_up = true }
+  local handle = assert(transfer.handle)
+  look_ups = look_ups + 1
+  local _ <close> = tables.guard(function()
+    transfer:abandon(function()
+      look_ups = look_ups - 1
+    end)
+  end)
+  while handle:done() == false do
+    if not loop.wait(transfer, deadline) then
+      local message = ("looking up %s took too long; check the host's DNS"):format(name)
+      errors.raise("TimeoutError", message, { retryable = true })
+    end
+  end
+  return handle:take()
 end
 
 --- The canonical addresses of a name, best first; there is at least one. An address gives itself.
@@ -47,7 +60,7 @@ function dial.resolve(name, deadline)
   local answer = addresses.parse(name) or look_up(name, deadline)
   local found = canonical_list(answer)
   if #found > 0 then return found end
-  local reason = answer:match("^!(.*)") or "it has no address"
+  local reason = answer:match("^!(.*)") or "no address was found"
   local message = ("cannot look up %s: %s; check the name"):format(text.quote(name), reason)
   error(errors.SandboxError(message, { code = "name_not_found" }))
 end
