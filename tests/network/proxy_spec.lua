@@ -189,30 +189,34 @@ end)
 
 describe("real tools behind the proxy", function()
   local PUBLISH = [[set -e; cd %s
-    git init -q work; echo cloned >work/file; git -C work add file
+    git init -q -b main work; echo cloned >work/file; git -C work add file
     git -C work -c user.name=t -c user.email=t@site.test commit -qm first
     git clone -q --bare work repo.git; git -C repo.git update-server-info
-    mkdir -p demo-1.dist-info simple/demo deb/DEBIAN; echo 'print("from pip")' >demo.py; touch demo-1.dist-info/RECORD
+    mkdir -p demo-1.dist-info simple/demo; echo 'print("from pip")' >demo.py; touch demo-1.dist-info/RECORD
     printf 'Metadata-Version: 2.1\nName: demo\nVersion: 1\n' >demo-1.dist-info/METADATA
     printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' >demo-1.dist-info/WHEEL
     zip -qr demo-1-py3-none-any.whl demo.py demo-1.dist-info
     echo '<!DOCTYPE html><a href="/demo-1-py3-none-any.whl">demo</a>' >simple/demo/index.html
     cp /usr/share/python-wheels/pip-*.whl pip.whl
+    mkdir tools; cp -r /usr/bin/apt-get /usr/lib/apt/methods tools
+    cp $(ldd tools/apt-get tools/methods/http | awk '/=> \// && !/libc\.so/ { print $3 }' | sort -u) tools
     echo package >demo.deb
     printf 'Package: demo\nVersion: 1\nArchitecture: all\nFilename: demo.deb\nSize: 8\nSHA256: %%s\n' \
       "$(sha256sum <demo.deb | cut -c1-64)" >Packages]]
 
   support.it("git, pip and apt fetch", function()
     local server <close> = origin.start()
-    assert.same({ "", 0 }, { support.shell(PUBLISH:format(server.folder):gsub("git init", "git init -b main")) })
+    assert.same({ "", 0 }, { support.shell(PUBLISH:format(server.folder)) })
     local client <close> = support.connect()
     local box <close> = origin.sandbox(client, server)
     local function run(script)
       return box:execute((script:gsub("URL", server.url))).output
     end
     assert.equal("cloned\n", run("git clone -q URL/repo.git && cat repo/file"))
-    local apt = "apt-get -qq -o APT::Sandbox::User=root -o Dir=$PWD/apt -o Dir::State::status=/dev/null"
-    local prepare = [[mkdir -p apt/etc/apt apt/var/lib/apt/lists/partial apt/var/cache/apt/archives/partial
+    must(box:upload(server.folder .. "/tools", "/tools")) -- the image has no apt
+    local apt = "LD_LIBRARY_PATH=/tools /tools/apt-get -o Dir::Bin::Methods=/tools/methods"
+      .. " -qq -o APT::Sandbox::User=root -o Dir=$PWD/apt -o Dir::State::status=/dev/null"
+    local prepare = [[mkdir -p apt/etc/apt/preferences.d apt/var/lib/apt/lists/partial apt/var/cache/apt/archives/partial
       echo 'deb [trusted=yes] URL/ ./' >apt/etc/apt/sources.list; ]]
     assert.matches("package\n$", run(prepare .. apt .. " update && " .. apt .. " download demo && cat demo_1*.deb"))
     local pip = "python3 pip.whl/pip download -q --disable-pip-version-check --trusted-host site.test -i URL/simple demo"
