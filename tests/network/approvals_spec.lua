@@ -68,7 +68,10 @@ describe("approvals", function()
     local server <close> = origin.start()
     local flags = ("--image %s --add-host site.test:127.0.0.1 --approval prompt "):format(support.DEBIAN)
     local fetch = ("curl -s %s/hello"):format(server.url)
-    assert.equal("hello", (program.run(server.folder, ("moonpit exec %s--allow %s %s"):format(flags, server.authority, fetch))))
+    assert.equal(
+      "hello",
+      (program.run(server.folder, ("moonpit exec %s--allow %s %s"):format(flags, server.authority, fetch)))
+    )
     assert.matches("denied", (program.run(server.folder, "moonpit exec " .. flags .. fetch)))
     local terminal <close> = program.terminal(server.folder)
     terminal:enter(("moonpit exec %s'%s; echo; read line; echo got $line'"):format(flags, fetch))

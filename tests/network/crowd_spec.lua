@@ -32,7 +32,8 @@ describe("forty sandboxes with allowlists", function()
       support.shell("scripts/engine.sh stop " .. engine)
     end)
     local enter = "scripts/engine.sh enter " .. engine
-    local output, code = support.shell(("scripts/engine.sh start %s && %s scripts/images.sh busybox"):format(engine, enter))
+    local output, code =
+      support.shell(("scripts/engine.sh start %s && %s scripts/images.sh busybox"):format(engine, enter))
     assert.equal(0, code, output)
     support.write_file(folder.path .. "/crowd.lua", SCRIPT:format(support.BUSYBOX))
     assert.equal(("hello"):rep(40), (support.shell(("%s lua5.4 %s/crowd.lua"):format(enter, folder.path))))

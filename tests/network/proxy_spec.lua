@@ -37,7 +37,10 @@ describe("egress", function()
     local box <close> = origin.sandbox(client, server)
     assert.equal("hello", curl(box, server.url .. "/hello"))
     local refusal = curl(box, "-i http://other.test/")
-    assert.matches('^HTTP/1.1 403 .*\r\n\r\nmoonpit: the sandbox may not reach "other.test" on port 80: no rule', refusal)
+    assert.matches(
+      '^HTTP/1.1 403 .*\r\n\r\nmoonpit: the sandbox may not reach "other.test" on port 80: no rule',
+      refusal
+    )
     assert.same({ "site.test nil", "site.test 127.0.0.1", "other.test nil" }, asked)
     for _, list in ipairs { events, box:egress_log() } do
       local first = list[1]
@@ -216,10 +219,15 @@ describe("real tools behind the proxy", function()
     must(box:upload(server.folder .. "/tools", "/tools")) -- the image has no apt
     local apt = "LD_LIBRARY_PATH=/tools /tools/apt-get -o Dir::Bin::Methods=/tools/methods"
       .. " -qq -o APT::Sandbox::User=root -o Dir=$PWD/apt -o Dir::State::status=/dev/null"
-    local prepare = [[mkdir -p apt/etc/apt/preferences.d apt/var/lib/apt/lists/partial apt/var/cache/apt/archives/partial
+    local prepare =
+      [[mkdir -p apt/etc/apt/preferences.d apt/var/lib/apt/lists/partial apt/var/cache/apt/archives/partial
       echo 'deb [trusted=yes] URL/ ./' >apt/etc/apt/sources.list; ]]
     assert.matches("package\n$", run(prepare .. apt .. " update && " .. apt .. " download demo && cat demo_1*.deb"))
-    local pip = "python3 pip.whl/pip download -q --disable-pip-version-check --trusted-host site.test -i URL/simple demo"
-    assert.matches("from pip\n$", run("curl -sO URL/pip.whl && " .. pip .. " && PYTHONPATH=$(ls demo*.whl) python3 -m demo"))
+    local pip =
+      "python3 pip.whl/pip download -q --disable-pip-version-check --trusted-host site.test -i URL/simple demo"
+    assert.matches(
+      "from pip\n$",
+      run("curl -sO URL/pip.whl && " .. pip .. " && PYTHONPATH=$(ls demo*.whl) python3 -m demo")
+    )
   end)
 end)

@@ -9,7 +9,17 @@ end
 
 describe("the spec field egress", function()
   it("raises for what makes no sense, and beside a network", function()
-    for _, rule in ipairs { "", "*", "*.", "a.*.test", "a..test", "http://a.test", "a.test:0", "a.test:65536", "*.1.2.3.4" } do
+    for _, rule in ipairs {
+      "",
+      "*",
+      "*.",
+      "a.*.test",
+      "a..test",
+      "http://a.test",
+      "a.test:0",
+      "a.test:65536",
+      "*.1.2.3.4",
+    } do
       assert.error_matches(function()
         spec { allow = { rule } }
       end, 'egress field "allow" must be')

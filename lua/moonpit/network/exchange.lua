@@ -123,7 +123,10 @@ local function read_opening(near, record)
   end
   if state == "bad" then Gate.refuse(record, "the tunnel does not begin with a TLS greeting") end
   if name and rules.host(name) ~= record.host or not name and not address.parse(record.host) then
-    Gate.refuse(record, ("the TLS server name is %s, and must be that host"):format(name and text.quote(name) or "missing"))
+    Gate.refuse(
+      record,
+      ("the TLS server name is %s, and must be that host"):format(name and text.quote(name) or "missing")
+    )
   end
   return bytes
 end

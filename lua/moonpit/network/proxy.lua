@@ -120,7 +120,8 @@ function Proxy.open(context)
     errors.raise("UnsupportedError", 'egress needs the guest channel; leave out channel = "plain", or egress')
   end
   channel--[[@as moonpit.GuestChannel]]:listen(egress_spec.PORT):close()
-  local self = setmetatable({ context = context, gate = Gate.new(context, egress), running = {}, connections = 0 }, Proxy)
+  local self =
+    setmetatable({ context = context, gate = Gate.new(context, egress), running = {}, connections = 0 }, Proxy)
   self:start(self.supervise)
   return self
 end

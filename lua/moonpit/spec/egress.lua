@@ -77,7 +77,8 @@ end
 ---@param given moonpit.EgressFields
 ---@return moonpit.Egress
 function egress.normalize(given)
-  local normal = tables.merge(given, { allow = sorted(given.allow), deny = sorted(given.deny), hosts = {}, routes = {} })
+  local normal =
+    tables.merge(given, { allow = sorted(given.allow), deny = sorted(given.deny), hosts = {}, routes = {} })
   for name, ip in pairs(given.hosts or {}) do
     normal.hosts[assert(rules.host(name))] = address.parse(ip)
   end
