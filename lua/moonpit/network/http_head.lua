@@ -22,8 +22,14 @@ local HOP_BY_HOP = { "connection", "keep-alive", "proxy-authorization", "proxy-c
 local ESSENTIAL = { host = true, ["content-length"] = true, ["transfer-encoding"] = true }
 
 ---@param problem string
+---@return moonpit.Error
+local function fault(problem)
+  return errors.ProtocolError(("the HTTP message %s; send plain HTTP/1.1"):format(problem), { code = "bad_http" })
+end
+
+---@param problem string
 local function malformed(problem)
-  errors.raise("ProtocolError", ("the HTTP message %s; send plain HTTP/1.1"):format(problem), { code = "bad_http" })
+  error(fault(problem))
 end
 
 --- A pipe that takes back what was read too far.
@@ -152,7 +158,8 @@ end
 local function read_fields(from, deadline)
   local fields, room = {}, http_head.MAX_SIZE
   while true do
-    local line = from:line(deadline, room) or malformed("is cut short")
+    local line = from:line(deadline, room)
+    if not line then error(fault("is cut short")) end
     if line == "" then return fields end
     local name, start = line:match("^(" .. TOKEN .. "):[ \t]*()")
     if not name then malformed("has a folded or misspelled field") end
