@@ -23,7 +23,7 @@ describe("the replace_on_mismatch policy", function()
     assert.same({ "replace", first.short_id }, { heard[#heard - 1].type, heard[#heard - 1].sandbox })
     must(second:stop())
     fails("ContainerNotRunningError", provisioner:get_or_create(changed))
-    local line = "exec --policy %s --name %s -e V=3 'echo $V'"
+    local line = "exec --policy %s --name %s -m 99m -e V=3 'echo $V'"
     assert.same({ "3\n", 0 }, { program(line:format(policies.path("replace_on_mismatch"), own.name)) })
   end)
 
@@ -33,7 +33,7 @@ describe("the replace_on_mismatch policy", function()
     local foreign = owned.foreign(client, own.name)
     local err = fails("SpecMismatchError", moonpit.provisioner(client):get_or_create { image = "x", name = own.name })
     assert.equal("not_created_by_library", err.reason)
-    local line = "exec --policy %s --name %s -e V=3 true"
+    local line = "exec --policy %s --name %s -m 99m -e V=3 true"
     assert.matches("not created by moonpit", (program(line:format(policies.path("replace_on_mismatch"), own.name))))
     assert.equal("running", must(foreign:reload()).status)
     assert.has_error(function()

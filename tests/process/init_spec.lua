@@ -208,7 +208,7 @@ describe("a process on a terminal", function()
     assert.equal("6 * 7\n42\n", answer.before)
     assert.matches("42\r\n", answer.raw)
     for _, interrupt in ipairs { { "write", "\3" }, { "signal", "INT" } } do
-      must(python:write("import time; print('a' + 'sleep'); time.sleep(600)\n"))
+      must(python:write("import time; print('a' + 'sleep'); [time.sleep(0.01) for _ in range(60000)]\n"))
       must(python:expect("asleep\n"))
       must(python[interrupt[1]](python, interrupt[2]))
       must(python:expect("KeyboardInterrupt\n>>> "))
