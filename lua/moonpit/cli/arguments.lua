@@ -7,8 +7,12 @@ local text = require "moonpit.base.text"
 local arguments = {}
 
 local COMMANDS = {}
-for name in ("repl run exec shell up ls cp rm gc spawn ps attach kill expose apply patch snapshot restore diff state "
-  .. "resume fork doctor completion"):gmatch("%S+") do
+for name in
+  (
+    "repl run exec shell up ls cp rm gc spawn ps attach kill expose apply patch snapshot restore diff state "
+    .. "resume fork doctor completion"
+  ):gmatch("%S+")
+do
   table.insert(COMMANDS, name)
 end
 
