@@ -8,11 +8,11 @@ local egress = {}
 local LABEL = "moonpit.egress"
 
 --- A container inherits its image's labels, so the label counts only beside this entry in the host's part of the
---- configuration, which no image can write.
+--- configuration, which no image can write. The engine only stores that field; ExtraHosts would double the start.
 ---@param recorded string
 ---@return string
 local function seal(recorded)
-  return ("egress-%s.invalid:127.0.0.1"):format(text.sha256(recorded):sub(1, 48))
+  return "/dev/null/moonpit-egress-" .. text.sha256(recorded)
 end
 
 --- Adds a spec's egress to the body of a create request.
@@ -23,7 +23,7 @@ function egress.add(body, spec)
   if not spec.egress then return body end
   local recorded = egress_spec.encode(spec.egress)
   body.Labels, body.Env = tables.merge(body.Labels, { [LABEL] = recorded }), body.Env or {}
-  body.HostConfig.NetworkMode, body.HostConfig.ExtraHosts = "none", { seal(recorded) }
+  body.HostConfig.NetworkMode, body.HostConfig.ContainerIDFile = "none", seal(recorded)
   for _, name in ipairs(tables.keys(egress_spec.VARIABLES)) do
     if not (spec.env or {})[name] then table.insert(body.Env, name .. "=" .. egress_spec.VARIABLES[name]) end
   end
@@ -33,8 +33,8 @@ end
 ---@param state moonpit.ContainerState
 ---@return string?
 function egress.recorded(state)
-  local recorded, entries = state.labels[LABEL], (state.details.HostConfig or {}).ExtraHosts
-  return recorded and tables.contains(entries or {}, seal(recorded)) and recorded or nil
+  local recorded, entry = state.labels[LABEL], (state.details.HostConfig or {}).ContainerIDFile
+  return recorded and entry == seal(recorded) and recorded or nil
 end
 
 return egress
