@@ -1,3 +1,4 @@
+local Approvals = require "moonpit.network.approvals"
 local moonpit = require "moonpit"
 local origin = require "tests.support.origin"
 local program = require "tests.support.program"
@@ -39,6 +40,17 @@ describe("approvals", function()
     task = held()
     box:close()
     task:wait()
+  end)
+
+  support.it("keep a bounded number of grants, the lasting ones first", function()
+    local approvals = Approvals.new({ client = { emit = function() end } }, {})
+    for index = 1, 1100 do
+      local question = approvals:question(index .. ".test", 80, "GET")
+      approvals:decide(question.request.id, index == 1 and "allow_sandbox" or "allow_temporary")
+    end
+    assert.equal("allow_sandbox", approvals:grant("1.test", 80))
+    assert.equal("allow_temporary", approvals:grant("1100.test", 80))
+    assert.equal(1000, approvals:revoke())
   end)
 
   support.it("ask a callback, expire, and give up waiting", function()

@@ -34,7 +34,7 @@ elseif action == "echo" then
 elseif action == "redirect" then
   answer("302 Found", ("Location: https://%s/v1/elsewhere\r\n"):format(field("Host")), "")
 elseif action == "reflect" then
-  answer("200 OK", ("X-Seen: %s\r\nX-Kept: yes\r\n"):format(field("Authorization")), "ok")
+  answer("200 " .. field("Authorization"), ("X-Seen: %s\r\nX-Kept: yes\r\n"):format(field("Authorization")), "ok")
 elseif action == "short" then
   io.write("HTTP/1.1 200 OK\r\nContent-Length: 10\r\n\r\nabc")
 elseif action == "garbage" then

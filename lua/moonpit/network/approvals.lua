@@ -21,7 +21,7 @@ local text = require "moonpit.base.text"
 local Approvals = { DECISION = check.one_of("deny", "allow_temporary", "allow_sandbox") }
 Approvals.__index = Approvals
 
-local MAX_PENDING, GRANT_TTL, TIMEOUT = 32, 300, 60
+local MAX_PENDING, MAX_GRANTS, GRANT_TTL, TIMEOUT = 32, 1000, 300, 60
 
 ---@param context moonpit.Context
 ---@param egress moonpit.Egress
@@ -51,6 +51,17 @@ function Approvals:settle(question, outcome)
   loop.notify(question)
 end
 
+--- A callback may approve names without end, so beyond the cap the grant that ends first is forgotten.
+---@private
+function Approvals:trim()
+  local count, first = 0, nil
+  for key, grant in pairs(self.grants) do
+    count = count + 1
+    if not first or grant.expiry < self.grants[first].expiry then first = key end
+  end
+  if first and count > MAX_GRANTS then self.grants[first] = nil end
+end
+
 --- Returns false if no such request waits.
 ---@param id string
 ---@param decision moonpit.Decision
@@ -63,6 +74,7 @@ function Approvals:decide(id, decision)
       self.grants[address.authority(host, port)] = decision ~= "deny"
           and { host = host, port = port, decision = decision, expiry = core.now() + ttl }
         or nil
+      self:trim()
       self:settle(question, decision)
       return true
     end

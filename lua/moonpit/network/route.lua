@@ -233,6 +233,7 @@ local function return_answer(server, client, exchange, counts)
     response = passed_on(http_head.read_response(server, loop.deadline(PATIENCE), exchange.method), function(field)
       return field.value:find(exchange.secret, 1, true) and not STRUCTURAL[field.name:lower()]
     end)
+    if assert(response.reason):find(exchange.secret, 1, true) then response.reason = "" end
     exchange.answered = response.status >= 200
     client:write(http_head.encode(response), PATIENCE)
   until exchange.answered
