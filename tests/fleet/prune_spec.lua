@@ -130,6 +130,39 @@ describe("pruning", function()
     assert.equal(2, #client.backend.api:get("/containers/json", { all = 1 }))
   end)
 
+  support.it("believes no label of an image's, even once that image is gone", function()
+    local client <close>, provisioner = connect()
+    local _ <close> = remove_all(client)
+    local function image_with(repo, labels)
+      local query = { container = create(client, repo, labels), repo = repo }
+      client.backend.api:call("POST", "/commit", { query = query })
+      client.backend:remove(query.container)
+      return repo
+    end
+    local brief = image_with("brief", { ["moonpit.lifetime"] = "1", ["moonpit.overridden"] = "mem_limit" })
+    local endless = must(provision(provisioner, "endless", false, { image = brief }):stop())
+    assert.equal("", endless.labels["moonpit.overridden"])
+    create(client, "orphan", nil, image_with("lost", LABELS))
+    client.backend:act("orphan", "start")
+    client.backend:act("orphan", "stop")
+    client.backend.api:call("DELETE", "/images/lost", { query = { force = 1 } })
+    must(owned.foreign(client, "later", LABELS):stop())
+    await_due(provisioner, "later")
+    assert.same({ later = "expired" }, reasons(must(provisioner:prune())))
+  end)
+
+  support.it("saves no state from the outline in an image's label", function()
+    local client <close>, provisioner = connect()
+    local _ <close> = remove_all(client)
+    local query = { container = provision(provisioner, "first", 60).id, repo = "committed" }
+    client.backend.api:call("POST", "/commit", { query = query })
+    local body = { Image = "committed", Entrypoint = { "sleep", "60" }, HostConfig = { NetworkMode = "none" } }
+    client.backend.api:call("POST", "/containers/create", { query = { name = "heir" }, json = body })
+    client.backend:act("heir", "start")
+    local box <close> = must(moonpit.sandbox(must(provisioner:find("heir")), { channel = "plain" }))
+    assert.matches('"image":"committed"', must(box:state()), 1, true)
+  end)
+
   support.it("leaves a container that a peer starts between the inspection and the removal", function()
     local client <close>, provisioner = connect()
     local _ <close> = remove_all(client)
@@ -173,6 +206,7 @@ describe("pruning on an engine whose clock is years behind", function()
       routes[index] = { ("GET /containers/%s/json"):format(case.id), case.reply or { json = Mock.container(details) } }
     end
     table.insert(routes, { "GET /containers/json", { json = briefs, headers = headers } })
+    table.insert(routes, { "GET /images/.*/json", { json = { Id = "sha256:1" } } })
     table.insert(routes, { "DELETE /containers/.*", { status = 204 } })
     return Mock.start(routes)
   end

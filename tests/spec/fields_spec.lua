@@ -77,7 +77,7 @@ describe("a spec's fields", function()
     assert.same({ 0, 0 }, { config.Memory, config.NanoCpus })
     assert.is_nil(limit(box, "pids/pids.max", "pids.max"))
     assert.not_equal(0, tonumber(status(box, "CapEff"), 16))
-    assert.is_nil(box.container.labels["moonpit.lifetime"])
+    assert.equal("none", box.container.labels["moonpit.lifetime"])
     assert.same({ "seccomp=unconfined" }, config.SecurityOpt)
   end)
 

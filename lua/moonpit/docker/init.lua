@@ -97,12 +97,12 @@ function Docker:remove_stopped(id)
   return containers.remove_stopped(self.api, id)
 end
 
---- The labels that a container has from its image.
+--- The labels that a container has from its image, or nil if that is gone.
 ---@param state moonpit.ContainerState
----@return table<string, string>
+---@return table<string, string>?
 function Docker:image_labels(state)
   local image = images.inspect(self.api, tostring(state.details.Image))
-  return image and image.Config and image.Config.Labels or {}
+  return image and (image.Config and image.Config.Labels or {})
 end
 
 --- Removal as clean-up: it cannot be cancelled, and a failure is logged so that it hides no other.

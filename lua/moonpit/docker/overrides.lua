@@ -6,7 +6,7 @@ local overrides = {}
 
 local LABEL = "moonpit.overridden"
 
---- Labels a body with the limits in which it departs from its spec.
+--- Labels a body with the limits in which it departs from its spec. An empty label hides the image's.
 ---@param body table
 ---@param spec moonpit.Spec
 ---@return table body
@@ -17,7 +17,6 @@ function overrides.record(body, spec)
       if config[name] ~= wanted then fields[field] = true end
     end
   end
-  if not next(fields) then return body end
   body.Labels = tables.merge(body.Labels, { [LABEL] = table.concat(tables.keys(fields), ",") })
   return body
 end

@@ -43,7 +43,8 @@ local function settle(backend, outcome, now, dry_run)
   local state = backend:inspect(outcome.id)
   local reason = state and verdict(state, state.started_at, now)
   -- An image committed from a sandbox hands its labels to anybody's containers, so there they prove nothing.
-  if not (state and reason) or backend:image_labels(state)[names.FORMAT] then return false end
+  local inherited = state and reason and backend:image_labels(state)
+  if not (state and inherited) or inherited[names.FORMAT] then return false end
   outcome.reason = reason
   if dry_run then return true end
   outcome.removed = backend:remove_stopped(state.id)

@@ -16,7 +16,7 @@ return function(_, request)
   labels[names.FORMAT] = names.FORMAT_VALUE
   labels[names.FIELDS] = canonical.summary(spec)
   labels[names.SPEC] = json.encode(outline.of(spec))
-  labels[names.LIFETIME] = spec.max_lifetime_seconds and tostring(spec.max_lifetime_seconds) or nil
+  labels[names.LIFETIME] = tostring(spec.max_lifetime_seconds or "none") -- left out, it would be the image's
   labels[names.SERVICE] = spec.service and json.encode(tables.copy(spec.service)) or nil
   return labels
 end

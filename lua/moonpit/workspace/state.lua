@@ -39,13 +39,24 @@ local function read_outline(given)
   return filtered
 end
 
+--- A container that somebody else made from a committed sandbox inherits the outline of that sandbox.
+---@param container moonpit.Container
+---@return moonpit.Outline?
+local function labelled_outline(container)
+  local label = container.labels[names.SPEC]
+  local found = read_outline(json.decode(label or "null"))
+  if not found or found.spec.image == container.image then return found end
+  local inherited = container.client.backend:image_labels(container.state)
+  return inherited and inherited[names.SPEC] ~= label and found or nil
+end
+
 --- A container from `find` has its outline in a label, unless something else made it.
 ---@param container moonpit.Container
 ---@return moonpit.Outline
 ---@return boolean partial
 local function outline_of(container)
   if container.spec then return outline.of(container.spec), false end
-  local labelled = read_outline(json.decode(container.labels[names.SPEC] or "null"))
+  local labelled = labelled_outline(container)
   local known = labelled or outline.of { image = container.image, working_dir = container.state.working_dir }
   known.spec.name = container.name
   return known, not labelled
