@@ -23,6 +23,8 @@ local service = require "moonpit.network.service"
 local Container = { __name = "moonpit.Container" }
 Container.__index = Container
 
+local THAW = 0.5 -- seconds in which an engine may still call a container paused after it was unpaused
+
 Container.RULE = check.rule("a container from a provisioner", function(value)
   return getmetatable(value) == Container
 end)
@@ -113,12 +115,12 @@ end
 --- a broken one give it `settle` seconds.
 ---@param settle number?
 function Container:require_running(settle)
-  local deadline = loop.deadline(settle or 0)
+  local deadline, thawed = loop.deadline(settle or 0), loop.deadline(THAW)
   while true do
     local state = self.client.backend:inspect(self.id)
     self.status = state and adopt(self, state).status or "removed"
-    if self.status ~= "running" then break end
-    if loop.now() >= deadline then return end
+    if self.status ~= "running" and (self.status ~= "paused" or loop.now() >= thawed) then break end
+    if self.status == "running" and loop.now() >= deadline then return end
     loop.sleep(0.02)
   end
   local details = { name = self.name, status = self.status, container = self }
