@@ -51,6 +51,15 @@ local function release(spare, state)
   loop.notify(spare)
 end
 
+--- A container's first command reads the shell from its image, which is ten times the cost of a later one.
+---@param channel moonpit.Channel
+local function warm_up(channel)
+  if channel.kind ~= "guest" then return end
+  local command = { argv = { "sh", "-c", ":" }, cwd = "/", env = {}, timeout = ANSWER_PATIENCE, head = 0, tail = 0 }
+  command.deadline = loop.deadline(FILL_PATIENCE)
+  errors.attempt(channel.run, channel, command, function() end)
+end
+
 --- Holds one new sandbox until it is taken or no longer fresh. Raises if there is none to hold.
 ---@param pool moonpit.Pool
 ---@param place integer
@@ -69,6 +78,7 @@ local function stock(pool, place)
     errors.raise("TimeoutError", message, { retryable = true })
   end
   spare.channel = box.context:channel {}
+  warm_up(spare.channel)
   pool.spares[place] = spare
   loop.notify(pool)
   while spare.state == "checking" or spare.state == "ready" and core.now() < spare.stale_at do
