@@ -50,6 +50,7 @@ static curl_socket_t on_address_found(void *context, curlsocktype purpose, struc
   size_t size = strlen(line);
   line[size] = '\n';
   moonpit_bytes_add(&transfer->received, line, size + 1);
+  transfer->has_news = true;
   return CURL_SOCKET_BAD;
 }
 
@@ -164,6 +165,7 @@ static void set_path(lua_State *L, struct transfer *transfer, int options) {
   if (moonpit_flag_field(L, options, "look_up")) {
     curl_easy_setopt(transfer->easy, CURLOPT_OPENSOCKETFUNCTION, on_address_found);
     curl_easy_setopt(transfer->easy, CURLOPT_OPENSOCKETDATA, transfer);
+    curl_easy_setopt(transfer->easy, CURLOPT_HAPPY_EYEBALLS_TIMEOUT_MS, 0L); /* both families at once */
   }
   if (moonpit_text_field(L, options, "proxy")) {
     curl_easy_setopt(transfer->easy, CURLOPT_HTTPPROXYTUNNEL, 1L);

@@ -45,7 +45,8 @@ describe("dial.resolve", function()
   support.it("gives each address of a name once, and fails for an unknown name", function()
     local output = with_hosts(
       [[printf '%s two.test\n' 127.0.0.2 127.0.0.3 127.0.0.2 ::1 >hosts]],
-      [[local found = resolve("two.test", 20); table.sort(found)
+      [[for _ = 1, 20 do assert(#resolve("two.test", 20) == 3) end -- from the second on, libcurl has it cached
+      local found = resolve("two.test", 20); table.sort(found)
       print(table.concat(found, " "), select(2, resolve("none.test", 20)).code)]]
     )
     assert.equal("127.0.0.2 127.0.0.3 ::1\tname_not_found\n", output)

@@ -39,7 +39,9 @@ end
 
 ---@package
 function Transfer:settle()
-  if not self.on_end or assert(self.handle):done() == false then return end
+  if not self.on_end then return end
+  local handle = assert(self.handle)
+  if handle:done() == false and handle:take() == "" then return end -- an address also shows that a look-up is over
   self:__close()
   self.on_end()
 end

@@ -12,6 +12,7 @@ local text = require "moonpit.base.text"
 local dial = {}
 
 local MAX_LOOK_UPS = 128 -- each is a thread of libcurl's
+local LAST_ADDRESS = 0.01 -- seconds
 local look_ups = 0
 
 ---@class moonpit.DialTls
@@ -38,18 +39,24 @@ local function look_up(name, deadline)
   local transfer = Transfer.start { url = "http://" .. name, raw = true, look_up = true }
   local handle = assert(transfer.handle)
   look_ups = look_ups + 1
-  local _ <close> = tables.guard(function()
-    transfer:abandon(function()
-      look_ups = look_ups - 1
-    end)
-  end)
-  while handle:done() == false do
-    if not loop.wait(transfer, deadline) then
-      local message = ("looking up %s took too long; check the host's DNS"):format(name)
-      errors.raise("TimeoutError", message, { retryable = true })
-    end
+  local found = ""
+  local function release()
+    look_ups = look_ups - 1
   end
-  return handle:take()
+  local _ <close> = tables.guard(function()
+    if found == "" then return transfer:abandon(release) end
+    local _ <close> = transfer
+    release()
+  end)
+  -- libcurl 7.88 may never end a transfer whose every address was refused, so a short silence after them ends it.
+  while true do
+    found = found .. handle:take()
+    if handle:done() ~= false then return found end
+    if not loop.wait(transfer, found == "" and deadline or loop.deadline(LAST_ADDRESS)) then break end
+  end
+  if found ~= "" then return found end
+  local message = ("looking up %s took too long; check the host's DNS"):format(name)
+  error(errors.TimeoutError(message, { retryable = true }))
 end
 
 --- The canonical addresses of a name, best first; there is at least one. An address gives itself.
