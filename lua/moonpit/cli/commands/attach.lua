@@ -6,7 +6,7 @@ local workspace = require "moonpit.cli.workspace"
 local attach = {
   summary = "Follow a spawned process and type to it, until it ends.",
   operands = "NAME ID",
-  examples = "   moonpit attach web 3f9c01ab\n\nCtrl-C leaves it running. On a terminal, which takes that key, Ctrl-] does.",
+  examples = "   moonpit attach web 3f9c01ab\n\nCtrl-C leaves it running, or Ctrl-] if it has a terminal.",
   failure_status = 125,
 }
 
