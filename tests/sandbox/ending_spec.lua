@@ -39,7 +39,9 @@ describe("a command's end", function()
 
   support.in_sandbox("by timeout is 124 however it dies", { channels = support.BOTH_CHANNELS }, function(box)
     local stubborn <close> = commands.start(box, "trap '' TERM; printf partial; sleep 60", { timeout = 1.5 })
-    local polite = box:execute("trap 'echo bye; exit 0' TERM; sleep 60 & wait", { timeout = 1.5, split = true })
+    -- GNU timeout, on the plain channel, signals the command and then its whole group.
+    local polite =
+      box:execute("trap 'trap \"\" TERM; echo bye; exit 0' TERM; sleep 60 & wait", { timeout = 1.5, split = true })
     assert.same({ 124, true, "bye\n" }, { polite.exit_code, polite.timed_out, polite.stdout })
     assert.equal("[command timed out after 1.5 seconds]", polite.stderr)
     local result = stubborn:wait()
