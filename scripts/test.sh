@@ -33,11 +33,14 @@ for name in "${!MOONPIT_@}"; do unset "$name"; done
 unset MAKEFLAGS MAKELEVEL MFLAGS
 
 # Specs mostly wait for an engine, so the whole suite runs several files at a time, each in a process of its own.
+# What the failing ones printed is kept in build/failures.log.
 run_all() {
   local summary='^([0-9]+) success(es)? / ([0-9]+) failures? / ([0-9]+) errors? / ([0-9]+) pending' status=0
   # shellcheck disable=SC2016  # the inner shell expands these
   local one='log=$(build/sanitize/moonpit run "$0/busted" "$1" 2>&1); status=$?
-    printf "%s\n%s\n" "$1" "$log" | tee -a "$0/log" | grep -av "^[+●]*$"; exit $((status != 0))'
+    printf "%s\n%s\n" "$1" "$log" | tee -a "$0/log" | grep -av "^[+●]*$"
+    ((status == 0)) || printf "%s\n%s\n" "$1" "$log" >>build/failures.log; exit $((status != 0))'
+  : >build/failures.log
   find tests -name '*_spec.lua' | sort | xargs -d '\n' -n 1 -P $(($(nproc) + 2)) bash -c "$one" "$scratch" || status=1
   sed -nE "s#$summary.*#\\1 \\3 \\4 \\5#p" "$scratch/log" | awk '{ for (i = 1; i <= 4; i++) sum[i] += $i }
     END { printf "\n%d successes / %d failures / %d errors / %d pending\n", sum[1], sum[2], sum[3], sum[4] }'
