@@ -241,4 +241,9 @@ function core.to_base64(bytes) end
 ---@return string?, string?
 function core.from_base64(text) end
 
+--- In quotes and in ASCII. Each byte that is not part of UTF-8 becomes U+FFFD.
+---@param bytes string
+---@return string
+function core.json_string(bytes) end
+
 return core

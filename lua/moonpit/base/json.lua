@@ -1,17 +1,16 @@
 -- JSON. lua-cjson decodes. Its versions disagree on integers and empty lists and none sorts keys, so encoding is
 -- done here, in the canonical form of Python's json.dumps: sorted keys, no spaces, ASCII only.
 local cjson = require(package.preload["moonpit.cjson"] and "moonpit.cjson" or "cjson").new()
+local core = require "moonpit.core"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
 
-local json = { null = cjson.null }
+local json = { null = cjson.null, MAX_DEPTH = 100 }
 
 local List = { __name = "json.list" }
-local SHORT_ESCAPES =
-  { ['"'] = '\\"', ["\\"] = "\\\\", ["\b"] = "\\b", ["\f"] = "\\f", ["\n"] = "\\n", ["\r"] = "\\r", ["\t"] = "\\t" }
 
 cjson.decode_invalid_numbers(false)
-cjson.decode_max_depth(100)
+cjson.decode_max_depth(json.MAX_DEPTH)
 
 --- Marks a table as a list, which matters when it is empty.
 ---@generic T: table
@@ -21,57 +20,59 @@ function json.list(list)
   return setmetatable(list, List)
 end
 
----@param character string
----@return string
-local function escape(character)
-  if SHORT_ESCAPES[character] then return SHORT_ESCAPES[character] end
-  local code = utf8.codepoint(character)
-  if code < 0x10000 then return ("\\u%04x"):format(code) end
-  return ("\\u%04x\\u%04x"):format(0xD800 | (code - 0x10000) >> 10, 0xDC00 | code & 0x3FF)
-end
-
----@return string
-local function replacement()
-  return "\u{FFFD}"
+--- Everything goes into one list, so that a long string is copied once however deep it lies.
+---@param value any
+---@param parts string[]
+local function add(value, parts)
+  local kind = type(value)
+  if kind == "string" then
+    parts[#parts + 1] = core.json_string(value)
+  elseif value == nil or value == json.null then
+    parts[#parts + 1] = "null"
+  elseif kind == "boolean" then
+    parts[#parts + 1] = tostring(value)
+  elseif kind == "number" and value - value == 0 then
+    parts[#parts + 1] = text.decimal(value)
+  elseif kind ~= "table" then
+    error("JSON cannot hold " .. tostring(value), 0)
+  elseif getmetatable(value) == List or value[1] ~= nil then
+    parts[#parts + 1] = "["
+    for index, item in ipairs(value) do
+      if index > 1 then parts[#parts + 1] = "," end
+      add(item, parts)
+    end
+    parts[#parts + 1] = "]"
+  else
+    for key in pairs(value) do
+      if type(key) ~= "string" then error("JSON cannot hold the key " .. tostring(key), 0) end
+    end
+    parts[#parts + 1] = "{"
+    for index, key in ipairs(tables.keys(value)) do
+      parts[#parts + 1] = (index > 1 and "," or "") .. core.json_string(key) .. ":"
+      add(value[key], parts)
+    end
+    parts[#parts + 1] = "}"
+  end
 end
 
 --- Bytes that are not UTF-8 become U+FFFD, so that the result is always valid.
 ---@param value any
 ---@return string
 function json.encode(value)
-  local kind = type(value)
-  if value == nil or value == json.null then return "null" end
-  if kind == "boolean" then return tostring(value) end
-  if kind == "number" and value - value == 0 then return text.decimal(value) end
-  if kind == "string" then
-    return '"' .. text.mend(value, replacement):gsub('[\0-\31"\\\127\xC2-\xF4][\x80-\xBF]*', escape) .. '"'
-  end
-  if kind ~= "table" then error("JSON cannot hold " .. tostring(value), 0) end
-
   local parts = {}
-  if getmetatable(value) == List or value[1] ~= nil then
-    for index, item in ipairs(value) do
-      parts[index] = json.encode(item)
-    end
-    return "[" .. table.concat(parts, ",") .. "]"
-  end
-  for key in pairs(value) do
-    if type(key) ~= "string" then error("JSON cannot hold the key " .. tostring(key), 0) end
-  end
-  for index, key in ipairs(tables.keys(value)) do
-    parts[index] = json.encode(key) .. ":" .. json.encode(value[key])
-  end
-  return "{" .. table.concat(parts, ",") .. "}"
+  add(value, parts)
+  return table.concat(parts)
 end
 
 ---@param value any
+---@param keeps_null boolean?
 ---@return any
-local function tidy(value)
+local function tidy(value, keeps_null)
   if value == math.huge or value == -math.huge then error("a number is out of range", 0) end
   if type(value) == "number" then return math.tointeger(value) or value end
   if type(value) ~= "table" then return value end
   for key, item in pairs(value) do
-    if item == json.null and type(key) == "string" then
+    if item == json.null and type(key) == "string" and not keeps_null then
       value[key] = nil
     else
       value[key] = tidy(item)
@@ -82,12 +83,13 @@ end
 
 --- Whole numbers become integers, and a member that is null is left out.
 ---@param source string
+---@param keeps_null boolean? except in the outermost object
 ---@return any value
 ---@return string? problem
-function json.decode(source)
+function json.decode(source, keeps_null)
   if source:find("\0", 1, true) then return nil, "it holds a NUL" end -- which lua-cjson takes for the end
   local ok, value = pcall(function()
-    return tidy(cjson.decode(source))
+    return tidy(cjson.decode(source), keeps_null)
   end)
   if not ok then return nil, (tostring(value):gsub("^.-json[^:]*:%d+: ", "")) end
   return value
