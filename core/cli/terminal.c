@@ -53,5 +53,6 @@ int luaopen_moonpit_terminal(lua_State *L) {
   luaL_newlib(L, functions);
   moonpit_add_signals(L);
   moonpit_add_editor(L);
+  moonpit_add_streams(L);
   return 1;
 }

@@ -13,6 +13,10 @@ function terminal.size(fd) end
 ---@return string? bytes empty if there are none yet; nil at the end
 function terminal.read(most) end
 
+--- Gives stdin and stdout, non-blocking. From now on stdin is empty, and stdout leads to stderr.
+---@return moonpit.core.Descriptor?, moonpit.core.Descriptor|string
+function terminal.take_streams() end
+
 --- Switches stdin's terminal to raw mode, or back.
 ---@param on boolean
 function terminal.raw(on) end
