@@ -6,13 +6,13 @@ local UTF8_MARK = "\xEF\xBB\xBF"
 local UNIT_FORMATS = { ["utf-16le"] = "<I2", ["utf-16be"] = ">I2" }
 
 -- Windows-1252 is Latin-1 with these from 0x80 on.
-local WINDOWS_BYTES = {}
+local WINDOWS_BYTES, WINDOWS_CODES = {}, {}
 do
   local byte = 0x80
   for _, code in
     utf8.codes("€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8D}Ž\u{8F}\u{90}‘’“”•–—˜™š›œ\u{9D}žŸ")
   do
-    WINDOWS_BYTES[code], byte = byte, byte + 1
+    WINDOWS_BYTES[code], WINDOWS_CODES[byte], byte = byte, code, byte + 1
   end
 end
 
@@ -89,6 +89,15 @@ function encoding.to_8bit(characters)
     return byte and string.char(byte)
   end)
   return complete and bytes or nil
+end
+
+--- Reads bytes as Windows-1252.
+---@param bytes string
+---@return string
+function encoding.from_8bit(bytes)
+  return (bytes:gsub("[\x80-\xFF]", function(byte)
+    return utf8.char(WINDOWS_CODES[byte:byte()] or byte:byte())
+  end))
 end
 
 --- A file's text as UTF-8, with no mark.

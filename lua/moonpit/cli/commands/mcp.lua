@@ -1,0 +1,77 @@
+-- moonpit mcp
+local console = require "moonpit.cli.console"
+local limits = require "moonpit.mcp.limits"
+local moonpit = require "moonpit"
+local setup = require "moonpit.cli.setup"
+local size = require "moonpit.spec.size"
+local stdio = require "moonpit.cli.stdio"
+local tables = require "moonpit.base.tables"
+
+local must = console.must
+
+local mcp = {
+  summary = "Serve a sandbox to an agent, over the Model Context Protocol.",
+  examples = [[
+   moonpit mcp --image node:22 -v .:/workspace   on this folder
+   moonpit mcp --allow pypi.org --approval prompt
+   moonpit mcp --expose --checkpoints            with every tool]],
+  takes_spec = true,
+}
+
+local TIMEOUT, OUTPUT, LEAST_OUTPUT, MOST_OUTPUT = 600, 32 << 10, 1 << 10, 256 << 10
+
+---@param parser table
+function mcp.define(parser)
+  parser:option("-t --timeout", "The most that a command may take. Default: 600"):argname("SECONDS"):convert(tonumber)
+  parser:option("--max-output", "The most text in a result. Default: 32k"):argname("SIZE")
+  parser:flag("--expose", "Let the agent open ports on 127.0.0.1")
+  parser:flag("--checkpoints", "Let it save and roll back its working directory")
+end
+
+--- The spec that the sandbox will have, once the policy and the engine have had their say.
+---@param client moonpit.Client
+---@param options table
+---@return table
+local function foresee(client, options)
+  local found = options.name and moonpit.provisioner(client):find(options.name)
+  local spec = found and limits.recorded(found) or tables.copy(client:resolve(setup.spec(options)))
+  if options.name and options.workdir then spec.working_dir = setup.spec(options).working_dir end
+  spec.cpus = spec.cpus and math.min(spec.cpus, client.backend:info().NCPU or math.huge)
+  return spec
+end
+
+--- A mistake in the options or the policy ends the program at once. The engine is not needed until the first use.
+---@param options table
+---@return moonpit.mcp.Settings
+local function settings_of(options)
+  local timeout, max_output = options.timeout or TIMEOUT, size.parse(options.max_output or OUTPUT) or 0
+  must(timeout >= 1 and timeout <= setup.COMMAND_TIMEOUT, "--timeout must be from 1 to 86400 seconds")
+  must(max_output >= LEAST_OUTPUT and max_output <= MOST_OUTPUT, "--max-output must be a size from 1k to 256k")
+  moonpit.spec(setup.spec(options))
+  local connect = setup.connector(options)
+  return {
+    timeout = timeout,
+    max_output = max_output,
+    expose = options.expose,
+    checkpoints = options.checkpoints,
+    connect = function()
+      return must(connect { policy = setup.RESTARTING })
+    end,
+    foresee = function(client)
+      return foresee(client, options)
+    end,
+    open = function(client)
+      return setup.sandbox(client, options)
+    end,
+  }
+end
+
+---@param options table
+---@return integer?
+function mcp.run(options)
+  return stdio.serve(function(new_server)
+    require("moonpit.mcp").serve(new_server, settings_of(options))
+  end)
+end
+
+return mcp

@@ -1,0 +1,165 @@
+-- The tools that a model gets: how they are listed, how their arguments are checked, and how a result is worded.
+local check = require "moonpit.base.check"
+local errors = require "moonpit.errors"
+local json = require "moonpit.base.json"
+local limits = require "moonpit.mcp.limits"
+local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
+
+local tools = {}
+
+--- Its name comes first; the rest is JSON Schema, but for `required`.
+---@class moonpit.mcp.Parameter
+---@field [1] string
+---@field type "string"|"integer"|"number"|"boolean"
+---@field description string
+---@field required boolean?
+---@field minimum number?
+---@field maximum number?
+---@field default any
+
+---@class moonpit.mcp.Outcome
+---@field text string?
+---@field notes string[]? moonpit's own remarks, which follow in brackets
+---@field image { data: string, mimeType: string }?
+---@field failed boolean?
+
+---@class moonpit.mcp.Tool
+---@field name string
+---@field description string
+---@field parameters moonpit.mcp.Parameter[]
+---@field run fun(place: moonpit.mcp.Place, arguments: table, job: moonpit.mcp.Job): moonpit.mcp.Outcome?, moonpit.Error?
+---@field read_only boolean?
+---@field runs_code boolean? so it may meet the sandbox's limits
+---@field states_limits boolean?
+
+local GROUPS = {
+  require "moonpit.mcp.tools.execute",
+  require "moonpit.mcp.tools.read",
+  require "moonpit.mcp.tools.files",
+  require "moonpit.mcp.tools.search",
+  require "moonpit.mcp.tools.processes",
+  require "moonpit.mcp.tools.expose",
+  (require "moonpit.mcp.tools.checkpoints"),
+}
+local GONE = "the sandbox has ended, at its lifetime or from outside, and its processes with it; the next call starts "
+  .. "it afresh, so check which files are still there"
+
+---@param session moonpit.mcp.Session
+---@return moonpit.mcp.Tool[] in the order that they are listed
+---@return table<string, moonpit.mcp.Tool> by_name
+function tools.of(session)
+  local list, by_name = {}, {}
+  for _, group in ipairs(GROUPS) do
+    for _, tool in ipairs(group(session)) do
+      list[#list + 1], by_name[tool.name] = tool, tool
+    end
+  end
+  return list, by_name
+end
+
+---@param tool moonpit.mcp.Tool
+---@param spec table? nil if it cannot be known now
+---@param err moonpit.Error? why not
+---@return table
+function tools.describe(tool, spec, err)
+  local schema = { type = "object", properties = {}, required = json.list {}, additionalProperties = false }
+  for _, parameter in ipairs(tool.parameters) do
+    local name, property = parameter[1], tables.merge(parameter)
+    schema.properties[name], property[1], property.required = property, nil, nil
+    if parameter.required then table.insert(schema.required, name) end
+  end
+  local description = tool.description
+  if tool.states_limits then
+    local facts = spec and limits.describe(spec) or "The sandbox cannot start at present: " .. assert(err).message
+    description = description .. "\n\n" .. facts
+  end
+  local offline = spec and spec.network_mode == "none" and not spec.egress
+  local hints = { readOnlyHint = tool.read_only == true, openWorldHint = tool.runs_code == true and not offline }
+  return { name = tool.name, description = description, inputSchema = schema, annotations = hints }
+end
+
+---@param parameter moonpit.mcp.Parameter
+---@param value any
+---@return string? expected if the value will not do
+local function mismatch(parameter, value)
+  local kind, least, most = parameter.type, parameter.minimum, parameter.maximum
+  if kind == "string" or kind == "boolean" then return type(value) ~= kind and "a " .. kind or nil end
+  local is_number = math.type(value) == "integer" or kind == "number" and type(value) == "number"
+  if is_number and value >= least and value <= most then return nil end
+  return ("a %s from %.10g to %.10g"):format(kind == "integer" and "whole number" or kind, least, most)
+end
+
+--- The arguments with their defaults, or what is wrong with them.
+---@param tool moonpit.mcp.Tool
+---@param given table
+---@return table?
+---@return string? problem
+local function admit(tool, given)
+  local arguments, known = {}, {}
+  for _, parameter in ipairs(tool.parameters) do
+    known[parameter[1]] = true
+  end
+  for name in pairs(given) do
+    if not known[name] then
+      return nil, ("%s takes no %s; %s"):format(tool.name, text.quote(name), check.suggest(name, known))
+    end
+  end
+  for _, parameter in ipairs(tool.parameters) do
+    local name = parameter[1]
+    local value = given[name]
+    local expected = (value ~= nil or parameter.required) and mismatch(parameter, value)
+    if expected then return nil, ('%s needs "%s" to be %s'):format(tool.name, name, expected) end
+    arguments[name] = value == nil and parameter.default or value
+  end
+  return arguments
+end
+
+---@param outcome moonpit.mcp.Outcome
+---@return table
+local function as_result(outcome)
+  local words = outcome.text or ""
+  for _, note in ipairs(outcome.notes or {}) do
+    words = ("%s%s[%s]"):format(words, (words == "" or words:sub(-1) == "\n") and "" or "\n", note)
+  end
+  local content = { { type = "text", text = words } }
+  content[2] = outcome.image and tables.merge(outcome.image, { type = "image" })
+  return { content = content, isError = outcome.failed == true }
+end
+
+--- The library's advice names its own calls, which a model does not have.
+---@param err any
+---@return moonpit.mcp.Outcome
+local function failure(err)
+  local words = errors.is(err) and err.message or tostring(err)
+  words = words:gsub("call kill_all.*", limits.PROCESSES):gsub("stream it with download or upload", "use execute on it")
+  return { text = words, failed = true }
+end
+
+--- A failure is a result too, so that the model can act on it.
+---@param session moonpit.mcp.Session
+---@param tool moonpit.mcp.Tool
+---@param given table
+---@param job moonpit.mcp.Job
+---@return table
+function tools.call(session, tool, given, job)
+  local arguments, problem = admit(tool, given)
+  if not arguments then return as_result(failure(problem)) end
+  local place, refusal = errors.attempt(session.enter, session, job)
+  if not place then return as_result(failure("the sandbox cannot start, so tell the user: " .. refusal.message)) end
+
+  local ok, outcome, err = pcall(tool.run, place, arguments, job)
+  if not ok then
+    outcome, err = nil, outcome
+  end
+  if errors.is(err) and err.unwinding then error(err) end
+  if errors.is(err, "SandboxGoneError") or err and place.box.closed then
+    session:leave(place)
+    return as_result(failure(GONE))
+  end
+  outcome = outcome or failure(err)
+  if tool.runs_code then outcome.notes = tables.append(outcome.notes or {}, session:limits_hit(place)) end
+  return as_result(outcome)
+end
+
+return tools

@@ -1,0 +1,160 @@
+-- The tools for processes that go on between calls.
+local limits = require "moonpit.mcp.limits"
+local loop = require "moonpit.loop"
+local output = require "moonpit.mcp.output"
+local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
+
+--- What has been fetched waits here until a result carries it, so that a cancelled read loses nothing.
+---@alias moonpit.mcp.Followed { process: moonpit.Process, pieces: string[], size: integer, dropped: integer }
+
+local QUIET = 0.25 -- seconds without output, after some, that end a wait
+local MAX_READING = 1 << 20
+local ID = { "id", type = "string", required = true, description = "From start_process" }
+
+---@param place moonpit.mcp.Place
+---@param process moonpit.Process
+---@return moonpit.mcp.Followed
+local function follow(place, process)
+  place.processes[process.id] = place.processes[process.id] or { process = process, pieces = {}, size = 0, dropped = 0 }
+  return place.processes[process.id]
+end
+
+---@param place moonpit.mcp.Place
+---@param id string
+---@return moonpit.mcp.Followed
+local function find(place, id)
+  if place.processes[id] then return place.processes[id] end
+  for _, process in ipairs(assert(place.box:processes())) do
+    if process.id == id then return follow(place, process) end
+  end
+  error(("there is no process %s; read_process without an id lists them"):format(text.quote(id)), 0)
+end
+
+--- Fetches until the process ends, falls quiet after some output, or the time is up.
+---@param followed moonpit.mcp.Followed
+---@param seconds number
+---@return moonpit.Reading last
+local function gather(followed, seconds)
+  local deadline = loop.deadline(seconds)
+  while true do
+    local left = math.max(deadline - loop.now(), 0)
+    local wait = followed.size > 0 and math.min(left, QUIET) or left
+    local reading = assert(followed.process:read { wait = wait })
+    if reading.output ~= "" then table.insert(followed.pieces, reading.output) end
+    followed.size, followed.dropped = followed.size + #reading.output, followed.dropped + reading.dropped
+    local quiet = followed.size > 0 and (reading.raw or reading.output) == ""
+    local full = followed.size > output.MAX_SAVED - MAX_READING
+    if reading.exit_code or quiet or full or loop.now() >= deadline then return reading end
+  end
+end
+
+---@param place moonpit.mcp.Place
+---@return moonpit.mcp.Outcome
+local function list(place)
+  local lines = {}
+  for index, process in ipairs(assert(place.box:processes())) do
+    local state = process.exit_code and "exit code " .. process.exit_code or "running"
+    lines[index] = ("%s (%s) %s"):format(text.printable(process.id), state, text.printable(process.command))
+  end
+  return { text = table.concat(lines, "\n"), notes = { #lines == 0 and "no process has been started" or nil } }
+end
+
+---@param session moonpit.mcp.Session
+---@return moonpit.mcp.Tool[]
+return function(session)
+  local cap, longest = session.settings.max_output, session.settings.timeout
+  local wait = { "wait", type = "number", minimum = 0, maximum = longest, default = math.min(2, longest) }
+  wait.description = "Seconds to wait for output. It returns sooner once output pauses or the process ends."
+
+  ---@param place moonpit.mcp.Place
+  ---@param followed moonpit.mcp.Followed
+  ---@param seconds number
+  ---@return moonpit.mcp.Outcome
+  local function report(place, followed, seconds)
+    local last, id = gather(followed, seconds), followed.process.id
+    local bytes, dropped = table.concat(followed.pieces), followed.dropped
+    followed.pieces, followed.size, followed.dropped = {}, 0, 0
+    if last.exit_code then place.processes[id] = nil end
+    local shown, cut = output.fit(place, bytes, #bytes, cap)
+    local notes = { ("process %s %s"):format(id, last.exit_code and "ended with exit code " .. last.exit_code or "is running") }
+    notes[#notes + 1] = cut
+    if dropped > 0 then
+      notes[#notes + 1] = ("%d bytes were lost unread; read more often, or send output to a file"):format(dropped)
+    end
+    if last.timed_out then notes[#notes + 1] = "it was killed at a timeout that the operator set; split the work" end
+    if last.oom_killed then notes[#notes + 1] = limits.memory_note(place.spec) end
+    if (last.exit_code or 0) ~= 0 then notes[#notes + 1] = limits.offline_note(place.spec, shown) end
+    return { text = shown, notes = notes }
+  end
+
+  local start = {
+    name = "start_process",
+    description = "Start a command with sh that goes on between calls, such as a server, a REPL or a long build, and "
+      .. "give its id and first output. It has no timeout, and shares the limits that execute states. Up to 64 can run.",
+    runs_code = true,
+    parameters = {
+      { "command", type = "string", required = true, description = "A line or a script for sh" },
+      { "cwd", type = "string", description = "The folder to run in, if not the working directory" },
+      { "tty", type = "boolean", description = "Give it a terminal, as interactive programs need" },
+      wait,
+    },
+  }
+  function start.run(place, arguments)
+    local cwd = arguments.cwd ~= "" and arguments.cwd or nil
+    local process = assert(place.box:spawn(arguments.command, { cwd = cwd, tty = arguments.tty }))
+    local unheard <close> = tables.guard(function() -- if the call is cancelled, nobody learns the id
+      place.processes[process.id] = nil
+      local _ <close> = process
+    end)
+    local outcome = report(place, follow(place, process), arguments.wait)
+    unheard.action = nil
+    return outcome
+  end
+
+  local write = {
+    name = "write_process",
+    description = "Send text to a process's stdin, and give its new output. End a line with a newline. On a terminal, "
+      .. "\\u0003 is Ctrl-C.",
+    runs_code = true,
+    parameters = {
+      ID,
+      { "input", type = "string", default = "", description = "Sent as it is" },
+      { "close_stdin", type = "boolean", description = "End its input afterwards" },
+      wait,
+    },
+  }
+  function write.run(place, arguments)
+    local followed = find(place, arguments.id)
+    if arguments.input ~= "" then assert(followed.process:write(arguments.input)) end
+    if arguments.close_stdin then assert(followed.process:close_stdin()) end
+    return report(place, followed, arguments.wait)
+  end
+
+  local read = {
+    name = "read_process",
+    description = "Give a process's output since it was last given, of which the sandbox keeps the latest 1 MiB, and "
+      .. "its exit code once it has ended. Without an id, list the processes.",
+    read_only = true,
+    runs_code = true,
+    parameters = { tables.merge(ID, { required = false }), wait },
+  }
+  function read.run(place, arguments)
+    return arguments.id and report(place, find(place, arguments.id), arguments.wait) or list(place)
+  end
+
+  local stop = {
+    name = "stop_process",
+    description = 'Kill a process and all that it started, and give its last output. The id "all" kills every command '
+      .. "and background job in the sandbox, even when nothing new can start.",
+    parameters = { ID },
+  }
+  function stop.run(place, arguments)
+    if arguments.id == "all" then return { text = ("killed %d processes"):format(assert(place.box:kill_all()).killed) } end
+    local followed = find(place, arguments.id)
+    assert(followed.process:kill())
+    return report(place, followed, 0)
+  end
+
+  return { start, write, read, stop }
+end
