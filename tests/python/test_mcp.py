@@ -142,7 +142,9 @@ async def test_a_server_is_started_exposed_and_stopped():
     async with connect("auto", "--expose") as client:
         await say(client, "write", path="page", content="served")
         command = "python3 -um http.server -b 127.0.0.1 8000"
-        process = re.search(r"process (\w+) is running", await say(client, "start_process", command=command, wait=60))[1]
+        process = re.search(r"process (\w+) is running", await say(client, "start_process", command=command, wait=60))[
+            1
+        ]
         url = re.search(r"http://\S+", await say(client, "expose_port", port=8000))[0]
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url + "/page") as response:
             assert response.read() == b"served"

@@ -95,9 +95,11 @@ end
 ---@param bytes string
 ---@return string
 function encoding.from_8bit(bytes)
-  return (bytes:gsub("[\x80-\xFF]", function(byte)
-    return utf8.char(WINDOWS_CODES[byte:byte()] or byte:byte())
-  end))
+  return (
+    bytes:gsub("[\x80-\xFF]", function(byte)
+      return utf8.char(WINDOWS_CODES[byte:byte()] or byte:byte())
+    end)
+  )
 end
 
 --- A file's text as UTF-8, with no mark.

@@ -49,7 +49,10 @@ function mcp.serve(new_server, settings)
       local terms = revisions.terms(params, agreed)
       local result = handler(params, terms)
       if not terms.stateless then return result end
-      return tables.merge({ resultType = "complete", _meta = { ["io.modelcontextprotocol/serverInfo"] = IDENTITY } }, result)
+      return tables.merge(
+        { resultType = "complete", _meta = { ["io.modelcontextprotocol/serverInfo"] = IDENTITY } },
+        result
+      )
     end
   end
 
@@ -79,7 +82,10 @@ function mcp.serve(new_server, settings)
     local tool, arguments = by_name[params.name], params.arguments or {}
     if not tool then
       local name = tostring(params.name)
-      rpc.fail(message.INVALID_PARAMS, ("there is no tool %s; %s"):format(text.quote(name), check.suggest(name, by_name)))
+      rpc.fail(
+        message.INVALID_PARAMS,
+        ("there is no tool %s; %s"):format(text.quote(name), check.suggest(name, by_name))
+      )
     end
     if type(arguments) ~= "table" or arguments[1] ~= nil then
       rpc.fail(message.INVALID_PARAMS, '"arguments" must be an object')

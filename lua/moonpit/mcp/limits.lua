@@ -11,7 +11,8 @@ local text = require "moonpit.base.text"
 local limits = {}
 
 local MAX_LISTED = 40
-local OFFLINE = { "Could not resolve", "failure in name resolution", "failure resolving", "Network is unreachable", "EAI_AGAIN" }
+local OFFLINE =
+  { "Could not resolve", "failure in name resolution", "failure resolving", "Network is unreachable", "EAI_AGAIN" }
 
 limits.PROCESSES = 'end some with stop_process, where the id "all" kills everything, and run fewer at once'
 
@@ -35,7 +36,8 @@ end
 ---@param container moonpit.Container
 ---@return table
 function limits.recorded(container)
-  local recorded, rules = json.decode(container.labels[names.SPEC] or "{}"), container.labels[names.EGRESS]
+  local recorded, rules =
+    json.decode(container.labels[names.SPEC] or "{}"), container.client.backend:recorded_egress(container.state)
   local spec = type(recorded) == "table" and type(recorded.spec) == "table" and outline.of(recorded.spec).spec or {}
   spec.image, spec.egress = container.image, rules and egress.decode(rules)
   if rules and not spec.egress then spec.network_mode = nil end
@@ -100,8 +102,20 @@ end
 function limits.refusal_note(record, asked_in_vain)
   local words = "refused host %s (%s); use an allowed host, or ask the user to allow this one, which you cannot do"
   local reason = (record.reason or "refused"):gsub("^the sandbox may not reach .- on port %d+: ", ""):gsub(";.*", "")
-  if asked_in_vain and reason:find("was denied") then reason = "it needs approval, and this client cannot ask for that" end
+  if asked_in_vain and reason:find("was denied") then
+    reason = "it needs approval, and this client cannot ask for that"
+  end
   return words:format(text.printable(address.authority(record.host, record.port)), text.printable(reason))
+end
+
+---@param pending moonpit.PendingRequest[]
+---@return string?
+function limits.pending_note(pending)
+  local hosts = {}
+  for index, request in ipairs(pending) do
+    hosts[index] = text.printable(address.authority(request.host, request.port))
+  end
+  return hosts[1] and ("the user has yet to decide on %s; wait, and try again"):format(limits.some_of(hosts))
 end
 
 --- Nothing observes a connection where there is no network, so this goes by what the command said.

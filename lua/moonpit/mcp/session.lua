@@ -94,11 +94,9 @@ function Session:enter(job)
   job.status = "starting the sandbox"
   local place = self:shared("place", function()
     local box = self.settings.open(self:connected())
-    if box.context.proxy then
-      box:on_pending(function(request)
-        return self.approvals:ask(request)
-      end)
-    end
+    if box.context.proxy then box:on_pending(function(request)
+      return self.approvals:ask(request)
+    end) end
     local fresh = { box = box, spec = box.container.spec or limits.recorded(box.container) }
     fresh.processes, fresh.exposures, fresh.saved, fresh.refusals = {}, {}, {}, {}
     fresh.forks_refused = count_refused_forks(box)
@@ -136,6 +134,7 @@ function Session:limits_hit(place)
     end
   end
   place.refusals = reported
+  notes[#notes + 1] = limits.pending_note(box:pending())
   return notes
 end
 

@@ -140,7 +140,10 @@ end
 function Server:objection(request)
   local most, methods = self.options.max_calls or MAX_CALLS, self.options.methods
   if not methods[request.method] then
-    local words = ("there is no method %s; %s"):format(text.quote(request.method), check.suggest(request.method, methods))
+    local words = ("there is no method %s; %s"):format(
+      text.quote(request.method),
+      check.suggest(request.method, methods)
+    )
     return { code = message.METHOD_NOT_FOUND, message = words }
   end
   local words = self.calls[request.id] and "a request with this id is still running; use a new id"

@@ -62,7 +62,9 @@ end
 ---@return moonpit.rpc.Message
 local function as_reply(value)
   local fault = value.error ~= json.null and value.error or nil
-  if fault and not (type(fault) == "table" and math.type(fault.code) == "integer" and type(fault.message) == "string") then
+  if
+    fault and not (type(fault) == "table" and math.type(fault.code) == "integer" and type(fault.message) == "string")
+  then
     fault = { code = message.INVALID_REQUEST, message = "the reply's error lacks a code or a message" }
   end
   return { kind = "reply", id = message.as_id(value.id), result = value.result, fault = fault }

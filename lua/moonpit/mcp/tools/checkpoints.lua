@@ -66,7 +66,7 @@ end
 local function left_alone(skipped)
   local paths = {}
   for index, entry in ipairs(skipped or {}) do
-    paths[index] = text.quote(entry.path or tostring(entry))
+    paths[index] = text.quote(entry.path)
   end
   return { paths[1] and "left out: " .. limits.some_of(paths) or nil }
 end
@@ -85,8 +85,13 @@ return function(session)
   }
   function checkpoint.run(place, arguments)
     require_room(saved, arguments.name)
-    local result = assert(place.box:snapshot(ARCHIVE, { store = store_for(saved, arguments.name), max_bytes = MAX_BYTES }))
-    local words = ("saved %d files, %s, as %s"):format(result.files, limits.size(result.bytes), text.quote(arguments.name))
+    local result =
+      assert(place.box:snapshot(ARCHIVE, { store = store_for(saved, arguments.name), max_bytes = MAX_BYTES }))
+    local words = ("saved %d files, %s, as %s"):format(
+      result.files,
+      limits.size(result.bytes),
+      text.quote(arguments.name)
+    )
     return { text = words, notes = left_alone(result.skipped) }
   end
 

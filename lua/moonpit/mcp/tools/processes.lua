@@ -77,7 +77,8 @@ return function(session)
     followed.pieces, followed.size, followed.dropped = {}, 0, 0
     if last.exit_code then place.processes[id] = nil end
     local shown, cut = output.fit(place, bytes, #bytes, cap)
-    local notes = { ("process %s %s"):format(id, last.exit_code and "ended with exit code " .. last.exit_code or "is running") }
+    local notes =
+      { ("process %s %s"):format(id, last.exit_code and "ended with exit code " .. last.exit_code or "is running") }
     notes[#notes + 1] = cut
     if dropped > 0 then
       notes[#notes + 1] = ("%d bytes were lost unread; read more often, or send output to a file"):format(dropped)
@@ -150,7 +151,9 @@ return function(session)
     parameters = { ID },
   }
   function stop.run(place, arguments)
-    if arguments.id == "all" then return { text = ("killed %d processes"):format(assert(place.box:kill_all()).killed) } end
+    if arguments.id == "all" then
+      return { text = ("killed %d processes"):format(assert(place.box:kill_all()).killed) }
+    end
     local followed = find(place, arguments.id)
     assert(followed.process:kill())
     return report(place, followed, 0)

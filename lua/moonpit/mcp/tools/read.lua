@@ -41,7 +41,9 @@ end
 local function numbered(page, column, cap)
   local first, total = assert(page.start_line), assert(page.total_lines)
   if total == 0 then return { notes = { "the file is empty" } } end
-  if first > total then return { text = ("the file has %d lines; give a lower offset"):format(total), failed = true } end
+  if first > total then
+    return { text = ("the file has %d lines; give a lower offset"):format(total), failed = true }
+  end
   local lines, rest_of_line = {}, page.next_column
   for line in page.content:gmatch("([^\n]*)\n?") do
     if #lines == 0 and #line > cap then

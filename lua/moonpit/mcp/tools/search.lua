@@ -24,7 +24,12 @@ local function match_lines(matches)
   local function add(found, mark)
     if found.line <= last then return end
     last = found.line
-    lines[#lines + 1] = text.printable(path) .. mark .. found.line .. mark .. found.text .. (found.cut and " [cut]" or "")
+    lines[#lines + 1] = text.printable(path)
+      .. mark
+      .. found.line
+      .. mark
+      .. found.text
+      .. (found.cut and " [cut]" or "")
   end
   for index, match in ipairs(matches) do
     if match.path ~= path then
@@ -54,7 +59,8 @@ return function(session)
   ---@return moonpit.mcp.Outcome
   local function listing(lines, truncated, if_none, advice)
     local shown, count = output.first_lines(lines, cap)
-    local note = (truncated or count < #lines) and "this is not all: a limit was hit, or something is unreadable; " .. advice
+    local note = (truncated or count < #lines)
+      and "this is not all: a limit was hit, or something is unreadable; " .. advice
     return { text = shown, notes = { note or count == 0 and if_none or nil } }
   end
 

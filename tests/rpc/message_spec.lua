@@ -1,0 +1,56 @@
+local Lines = require "moonpit.rpc.lines"
+local files = require "tests.support.files"
+local json = require "moonpit.base.json"
+local message = require "moonpit.rpc.message"
+local text = require "moonpit.base.text"
+
+describe("JSON-RPC's parser", function()
+  it("survives changes to its seeds", function()
+    local target, random = require "tests.fuzz.json_rpc", files.random(6)
+    for _ = 1, 2000 do
+      local seed, donor = random.pick(target.seeds), random.pick(target.seeds)
+      local at, from = random.integer(0, #seed), random.integer(1, #donor)
+      target.run(
+        seed:sub(1, at) .. donor:sub(from, from + random.integer(-1, 9)) .. seed:sub(at + random.integer(1, 4))
+      )
+    end
+  end)
+
+  it("refuses an id that it could not send back, and a batch without end", function()
+    for _, id in ipairs { "9007199254740993", "1.5", "{}", "true" } do
+      local parsed = message.parse('{"jsonrpc":"2.0","method":"a","id":' .. id .. "}")
+      assert.same({ "invalid" }, { parsed.kind, parsed.id })
+    end
+    assert.equal("invalid", message.parse("[" .. ("1,"):rep(1000) .. "1]").kind)
+  end)
+
+  it("does not hold a line that is too long", function()
+    local lines, piece = Lines.new(1 << 20), ("x"):rep(1 << 17)
+    collectgarbage()
+    local before = collectgarbage("count")
+    for _ = 1, 100 do
+      lines:feed(piece:upper(), error)
+    end
+    collectgarbage()
+    assert.is_true(collectgarbage("count") - before < 512)
+    assert.is_string((select(2, lines:finish())))
+  end)
+end)
+
+describe("a JSON string", function()
+  it("has a replacement for each byte that Lua does not take for UTF-8", function()
+    local random = files.random(7)
+    local pieces =
+      { "a", "\n", "é", "🌙", "\xC0", "\xE0", "\xED", "\xF0", "\xF4", "\xF5", "\x80", "\x90", "\xA0", "\xBF" }
+    for round = 1, 2000 do
+      local bytes = round % 20 == 0 and ("x"):rep(4090) or ""
+      for _ = 1, 10 do
+        bytes = bytes .. random.pick(pieces)
+      end
+      local mended = text.mend(bytes, function()
+        return "\u{FFFD}"
+      end)
+      assert.equal(mended, json.decode(json.encode(bytes)))
+    end
+  end)
+end)
