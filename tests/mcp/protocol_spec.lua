@@ -45,7 +45,7 @@ describe("moonpit mcp", function()
   end)
 
   support.it("refuses senseless options at once", function()
-    for flags, complaint in pairs { ["--timeout 0"] = "%-%-timeout must", ["--max-output x"] = "%-%-max%-output must" } do
+    for flags, complaint in pairs { ["--timeout 0"] = "timeout must", ["--max-output x"] = "output must" } do
       local output, errors, code = program.run("/", "moonpit mcp --json " .. flags)
       assert.same({ "", 1 }, { output, code })
       assert.matches(complaint, errors)

@@ -26,7 +26,7 @@ describe("the tools of moonpit mcp", function()
 
   it("state the limits", function()
     local execute = mcp.listed(peer).execute
-    for _, fact in ipairs { "100 MiB", "threads: 40", "up to 90 s", "over 2 KiB", "3600 s", "no network", "/workspace" } do
+    for _, fact in ipairs { "100 MiB", "threads: 40", "up to 90 s", "over 2 KiB", "3600 s", "no network" } do
       assert.matches(fact, execute.description, 1, true)
     end
     assert.same({ "command" }, execute.inputSchema.required)

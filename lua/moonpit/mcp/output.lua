@@ -14,7 +14,8 @@ local FOLDERS = { "/tmp/moonpit-output", ".moonpit-output" } -- the second, for 
 ---@return string? path
 ---@return moonpit.Error?
 local function save(place, bytes)
-  local name, written, err = text.hex(core.random(4)) .. ".log", nil, nil
+  local name = text.hex(core.random(4)) .. ".log"
+  local written, err
   for _, folder in ipairs(FOLDERS) do
     written, err = place.box:write(paths.join(folder, name), bytes)
     if written then

@@ -28,7 +28,7 @@ local tools = {}
 ---@field name string
 ---@field description string
 ---@field parameters moonpit.mcp.Parameter[]
----@field run fun(place: moonpit.mcp.Place, arguments: table, job: moonpit.mcp.Job): moonpit.mcp.Outcome?, moonpit.Error?
+---@field run fun(place: moonpit.mcp.Place, given: table, job: moonpit.mcp.Job): moonpit.mcp.Outcome?, moonpit.Error?
 ---@field read_only boolean?
 ---@field runs_code boolean? so it may meet the sandbox's limits
 ---@field states_limits boolean?
@@ -152,7 +152,7 @@ function tools.call(session, tool, given, job)
   if not ok then
     outcome, err = nil, outcome
   end
-  if errors.is(err) and err.unwinding then error(err) end
+  if err and errors.is(err) and err.unwinding then error(err) end
   if errors.is(err, "SandboxGoneError") or err and place.box.closed then
     session:leave(place)
     return as_result(failure(GONE))

@@ -92,7 +92,7 @@ return function(session)
   local start = {
     name = "start_process",
     description = "Start a command with sh that goes on between calls, such as a server, a REPL or a long build, and "
-      .. "give its id and first output. It has no timeout, and shares the limits that execute states. Up to 64 can run.",
+      .. "give its id and first output. It has no timeout, and shares execute's other limits. Up to 64 can run.",
     runs_code = true,
     parameters = {
       { "command", type = "string", required = true, description = "A line or a script for sh" },

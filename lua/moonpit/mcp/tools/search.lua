@@ -20,16 +20,12 @@ end
 ---@param matches moonpit.Match[]
 ---@return string[]
 local function match_lines(matches)
-  local lines, path, last = {}, nil, 0
+  local lines, path, last = {}, "", 0
   local function add(found, mark)
     if found.line <= last then return end
     last = found.line
-    lines[#lines + 1] = text.printable(path)
-      .. mark
-      .. found.line
-      .. mark
-      .. found.text
-      .. (found.cut and " [cut]" or "")
+    local content = found.cut and found.text .. " [cut]" or found.text
+    lines[#lines + 1] = table.concat({ text.printable(path), found.line, content }, mark)
   end
   for index, match in ipairs(matches) do
     if match.path ~= path then
