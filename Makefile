@@ -1,6 +1,7 @@
 # make            in build/: the program, the module for stock Lua, and libmoonpit for hosts that embed Lua
 # make demo       install what is missing, build, and run the main job in a container
 # make test       the same set-up, then the specs under ASan and UBSan; SPEC=tests/x_spec.lua picks one
+# make test-python  the same set-up, then the tests of the Python package and the MCP server; ARGS go to pytest
 # make bench      the same set-up, then the benchmarks
 # make fuzz       each fuzz target for FUZZ_SECONDS; FUZZ=name picks one
 # make install    honours PREFIX and DESTDIR, as does make uninstall
@@ -60,6 +61,7 @@ GUEST_SOURCES := $(wildcard core/guest/*.c)
 GUEST_INPUTS := $(GUEST_SOURCES) $(wildcard core/guest/*.h core/protocol.h) build/gen/sources.list Makefile
 MODULES := $(sort $(shell find lua/moonpit -name '*.lua' 2>/dev/null))
 LIBRARY_MODULES := $(filter-out lua/moonpit/cli/%,$(MODULES))
+GENERATED := $(addprefix build/gen/,guests modules library/modules wheel/modules)
 
 MACHINE := $(shell uname -m)
 guest_compiler = $(call first_program,$(if $(filter $1,$(MACHINE)),musl-gcc $(firstword $(CC)),$1-linux-musl-gcc $1-linux-gnu-gcc))
@@ -84,14 +86,16 @@ build/gen/sources.list: LIST = $(CORE_SOURCES) $(CLI_SOURCES) $(GUEST_SOURCES)
 build/gen/guests.list: LIST = $(GUESTS)
 build/gen/modules.list: LIST = $(MODULES)
 build/gen/library/modules.list: LIST = $(LIBRARY_MODULES)
+build/gen/wheel/modules.list: LIST = $(MODULES) $(ARGPARSE)
 build/gen/cjson.list: LIST = $(CJSON_LIBS)
-$(patsubst %,build/gen/%.list,sources guests modules library/modules cjson): FORCE
+$(patsubst %,build/gen/%.list,sources guests modules library/modules wheel/modules cjson): FORCE
 	@mkdir -p $(@D) && echo $(LIST) | cmp -s - $@ || echo $(LIST) >$@
 
 build/gen/guests.c: $(GUESTS)
 build/gen/modules.c: $(MODULES)
 build/gen/library/modules.c: $(LIBRARY_MODULES)
-build/gen/guests.c build/gen/modules.c build/gen/library/modules.c: build/gen/%.c: build/gen/%.list scripts/embed.lua
+build/gen/wheel/modules.c: $(MODULES)
+$(GENERATED:=.c): build/gen/%.c: build/gen/%.list scripts/embed.lua
 	$(call step,EMBED)
 	$(Q)$(LUA) scripts/embed.lua $(*F) $$(cat $<) >$@
 
@@ -104,7 +108,7 @@ build/sanitize/guest: $(GUEST_INPUTS)
 	$(Q)$(CC) $(DIALECT) $(SANITIZE) $(SANITIZE_RUNTIME) -o $@ $(GUEST_SOURCES)
 
 # The generated files hold only data, so both builds share their objects.
-build/gen/guests.o build/gen/modules.o build/gen/library/modules.o: %.o: %.c core/embedded.h
+$(GENERATED:=.o): %.o: %.c core/embedded.h
 	$(Q)$(CC) $(HOST_FLAGS) -c -o $@ $<
 
 # The module and the program in folder $1, compiled with $2; the program is also linked with $3.
@@ -156,14 +160,29 @@ build/moonpit.pc: core/embed/moonpit.pc.in core/include/moonpit.h build/gen/cjso
 	$(call step,GEN)
 	$(Q)$(call describe_library,$${pcfiledir},$${pcfiledir}/../core/include) >$@
 
+# The program for the Python wheel. It carries the libraries that few machines have, wherever this one has them as
+# archives. libcurl, libarchive and OpenSSL read hostile bytes, so they stay the system's, which keeps them patched.
+
+ARGPARSE = $(or $(shell $(LUA) -e 'io.write(package.searchpath("argparse", package.path) or "")'), \
+  $(error argparse for Lua 5.4 is missing: run scripts/setup.sh build))
+archive_of = $(filter /%,$(shell $(CC) -print-file-name=$(1:-l%=lib%.a)))
+prefer_archives = $(foreach flag,$1,$(or $(if $(filter -l%,$(filter-out -lm -ldl,$(flag))),$(call archive_of,$(flag))),$(flag)))
+CARRIED_LIBS = $(call prefer_archives,$(CJSON_LIBS) $(LUA_LIBS) $(call pkg_config,--static --libs libedit))
+
+build/wheel/moonpit: $(patsubst core/%.c,build/obj/%.o,$(CORE_SOURCES) $(CLI_SOURCES))
+build/wheel/moonpit: build/gen/guests.o build/gen/wheel/modules.o build/gen/sources.list
+	$(call step,LINK)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -s -Wl,-E -o $@ $(filter %.o,$^) $(CARRIED_LIBS) -lm -ldl $(PACKAGE_LIBS)
+
 # Running. Each builds in a sub-make, which sees the compilers and libraries that set-up has just installed.
 
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 WITH_IMAGES := scripts/images.sh --build && scripts/engine.sh with scripts/images.sh --
 
-.PHONY: demo bench test
+.PHONY: demo bench test test-python python-environment
 demo: SCRIPT := scripts/examples/main_job.lua
 bench: SCRIPT := scripts/bench/main.lua
+bench: $(if $(filter python,$(or $(ARGS),python)),python-environment)
 demo bench:
 	@scripts/setup.sh demo
 	@$(MAKE) -s $(JOBS) all
@@ -173,6 +192,15 @@ test:
 	@scripts/setup.sh test
 	@$(MAKE) -s $(JOBS) all sanitize
 	$(Q)$(WITH_IMAGES) scripts/test.sh $(ARGS) $(SPEC)
+
+test-python: python-environment
+	@scripts/setup.sh demo
+	@$(MAKE) -s $(JOBS) build/moonpit
+	$(Q)$(WITH_IMAGES) scripts/python-test.sh $(ARGS)
+
+python-environment:
+	@scripts/setup.sh python
+	@scripts/python-env.sh >/dev/null
 
 # Fuzzing. A Lua target runs in one harness; a C target is linked with the guest.
 

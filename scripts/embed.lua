@@ -11,7 +11,8 @@ local namers = {
     return path:match "[^/]+$"
   end,
   modules = function(path)
-    return (path:gsub("^lua/", ""):gsub("%.lua$", ""):gsub("/init$", ""):gsub("/", "."))
+    -- A path from the root is someone else's module, in one file.
+    return (path:gsub("^/.*/", ""):gsub("^lua/", ""):gsub("%.lua$", ""):gsub("/init$", ""):gsub("/", "."))
   end,
 }
 

@@ -11,9 +11,9 @@ cd "$(dirname "$0")/.."
 
 readonly CHECKS=(clang-format clang-tidy stylua luacheck lua-language-server shellcheck ruff mypy)
 # What Debian lacks. Pinned, since a new release brings new findings.
-declare -rA VERSION=([stylua]=2.5.2 [lua-language-server]=3.17.1 [ruff]=0.14.0 [mypy]=1.18.2)
+declare -rA VERSION=([stylua]=2.5.2 [lua-language-server]=3.17.1 [ruff]=0.14.0)
 readonly C=('*.c' '*.h') LUA=('*.lua' '*.rockspec' .busted .luacheckrc) PYTHON=('*.py')
-readonly RUFF=(--no-cache --line-length 120)
+readonly RUFF=(--no-cache --line-length 120 --target-version py311)
 
 # use TOOL INSTALLER: puts the tool on PATH, installing it into the cache the first time. Where the installer is
 # missing, the user's own copy of the tool has to do.
@@ -54,7 +54,7 @@ sources() {
 each() { xargs --null --no-run-if-empty "$@"; }
 
 check() {
-  local flags logs
+  local flags logs environment
   case $1 in
     clang-format) sources "${C[@]}" | each clang-format --dry-run --Werror ;;
     clang-tidy)
@@ -82,8 +82,10 @@ check() {
       sources "${PYTHON[@]}" | each ruff format --quiet --diff "${RUFF[@]}"
       ;;
     mypy)
-      use mypy python3
-      sources "${PYTHON[@]}" ':!:tests/*' ':!:*/tests/*' ':!:*/test_*.py' | each mypy --strict --cache-dir build/mypy
+      # In the tests' environment, where it sees the types of what the source imports.
+      environment=$(scripts/python-env.sh)
+      sources "${PYTHON[@]}" ':!:tests/*' ':!:*/tests/*' ':!:*/test_*.py' |
+        each "$environment/bin/mypy" --config-file scripts/python/pyproject.toml --cache-dir build/mypy
       ;;
     *) die "there is no check named $1; there are: ${CHECKS[*]}" ;;
   esac

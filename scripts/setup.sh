@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that a job needs and the machine lacks. On other systems it lists them.
 #
-#   setup.sh [--list] build|demo|test|fuzz|lint...
+#   setup.sh [--list] build|demo|test|python|fuzz|lint...
 #
 # --list prints what is missing and installs nothing.
 set -euo pipefail
@@ -47,6 +47,10 @@ want_test() {
   want_engine
 }
 
+want_python() {
+  wanted+=(git python3-venv)
+}
+
 want_fuzz() {
   want_build
   wanted+=(clang libclang-rt-dev)
@@ -54,7 +58,8 @@ want_fuzz() {
 
 want_lint() {
   want_build
-  wanted+=(clang-format clang-tidy lua-check shellcheck git python3-venv)
+  want_python
+  wanted+=(clang-format clang-tidy lua-check shellcheck)
 }
 
 find_missing() {
@@ -95,7 +100,7 @@ list=false
 if [[ ${1:-} == --list ]]; then list=true && shift; fi
 jobs=("$@")
 (($#)) || usage
-for job in "${jobs[@]}"; do [[ $job =~ ^(build|demo|test|fuzz|lint)$ ]] || usage; done
+for job in "${jobs[@]}"; do [[ $job =~ ^(build|demo|test|python|fuzz|lint)$ ]] || usage; done
 
 find_missing
 if $list; then

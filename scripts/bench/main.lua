@@ -6,7 +6,7 @@ local moonpit = require "moonpit"
 
 local IMAGE = "moonpit-test/debian"
 -- Memory comes first, before the others have grown the heap.
-local PARTS = { "memory", "snapshots", "operations", "terminal", "egress", "ports", "stepping", "pool" }
+local PARTS = { "memory", "snapshots", "operations", "terminal", "egress", "ports", "stepping", "pool", "python" }
 
 local client <close> = assert(moonpit.connect())
 local engine = client.backend:info()
