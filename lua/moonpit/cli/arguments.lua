@@ -10,7 +10,7 @@ local COMMANDS = {}
 for name in
   (
     "repl run exec shell up ls cp rm gc spawn ps attach kill expose apply patch snapshot restore diff state "
-    .. "resume fork doctor completion"
+    .. "resume fork serve doctor completion"
   ):gmatch("%S+")
 do
   table.insert(COMMANDS, name)

@@ -1,0 +1,76 @@
+-- The engines that a peer has named, each connected at its first use, and their containers by id.
+local Container = require "moonpit.container"
+local check = require "moonpit.base.check"
+local errors = require "moonpit.errors"
+local json = require "moonpit.base.json"
+local text = require "moonpit.base.text"
+
+---@alias moonpit.serve.Connect fun(options: moonpit.ConnectOptions): moonpit.Client?, moonpit.Error?
+
+---@class moonpit.serve.Engines
+---@field private connect moonpit.serve.Connect
+---@field private clients table<string, moonpit.Client>
+---@field private specs table<string, moonpit.Spec> by container id: the egress proxy needs more than labels may hold
+local Engines = {}
+Engines.__index = Engines
+
+-- Where an engine is, and no more: the policy is the operator's.
+local ADDRESS = { host = check.anything, context = check.anything, tls = check.anything }
+local ID = check.rule("a container's id", function(value)
+  return type(value) == "string" and value:find("^%w[%w_.-]*$")
+end)
+
+---@param connect moonpit.serve.Connect
+---@return moonpit.serve.Engines
+function Engines.new(connect)
+  return setmetatable({ connect = connect, clients = {}, specs = {} }, Engines)
+end
+
+---@param address table? the program's own engine if nil
+---@return moonpit.Client
+function Engines:client(address)
+  address = check.options(address, ADDRESS, "engine field")
+  local key = json.encode(address)
+  if self.clients[key] then return self.clients[key] end
+  local client, err = self.connect(address)
+  if not client then error(err) end
+  if self.clients[key] then
+    client:close() -- another request was quicker
+  else
+    self.clients[key] = client
+  end
+  return self.clients[key]
+end
+
+--- The container as it is now. Raises NotFoundError.
+---@param address table?
+---@param id string
+---@return moonpit.Container
+function Engines:container(address, id)
+  check.value(id, ID, '"container"')
+  local client = self:client(address)
+  local container, err = client:perform("find", nil, function()
+    local state = client.backend:inspect(id)
+    if state and state.id == id then return Container.new(client, state, self.specs[id]) end
+    self.specs[id] = nil
+    errors.raise("NotFoundError", ("there is no container %s; provision another"):format(text.quote(id)), { name = id })
+  end, id)
+  return container or error(err)
+end
+
+--- Keeps the spec of a container that this process has made or verified, until the container is removed.
+---@param container moonpit.Container
+---@return moonpit.Container
+function Engines:note(container)
+  self.specs[container.id] = container.status ~= "removed" and container.spec or nil
+  return container
+end
+
+--- Closes their sandboxes too, which removes the managed ones.
+function Engines:close()
+  for _, client in pairs(self.clients) do
+    client:close()
+  end
+end
+
+return Engines

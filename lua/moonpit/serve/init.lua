@@ -1,0 +1,64 @@
+-- The library as JSON-RPC, for programs in other languages: docs/stdio.md.
+local Engines = require "moonpit.serve.engines"
+local errors = require "moonpit.errors"
+local loop = require "moonpit.loop"
+local message = require "moonpit.rpc.message"
+local methods = require "moonpit.serve.methods"
+local moonpit = require "moonpit"
+local tables = require "moonpit.base.tables"
+local values = require "moonpit.serve.values"
+
+local serve = { PROTOCOL = 1 }
+
+local MAX_LINE = 384 << 20 -- holds the largest file of download_files, in base64
+local SANDBOX_ERROR = -32000
+
+--- Misuse raises a bare string. One that starts with a place in the source is a bug, and stays an internal error.
+---@param err any
+---@return moonpit.rpc.Fault?
+local function describe(err)
+  if errors.is(err) then return { code = SANDBOX_ERROR, message = err.message, data = values.export(err) } end
+  if type(err) == "string" and not err:find("^%S+:%d+: ") then
+    return { code = message.INVALID_PARAMS, message = err }
+  end
+end
+
+---@param state moonpit.serve.State
+---@return table<string, moonpit.rpc.Handler>
+local function handlers_for(state)
+  local handlers = {}
+  for name, method in pairs(methods) do
+    handlers[name] = function(params)
+      return values.export(method(state, values.import(params)))
+    end
+  end
+  function handlers.hello()
+    return { protocol = serve.PROTOCOL, version = moonpit.version, methods = tables.keys(handlers) }
+  end
+  function handlers.cancel(params, call)
+    return params.id ~= nil and params.id ~= call.id and call.server:cancel(params.id)
+  end
+  return handlers
+end
+
+--- Serves until the peer leaves, and then closes its sandboxes.
+---@param new_server fun(options: moonpit.rpc.Options): moonpit.rpc.Server
+---@param connect moonpit.serve.Connect
+function serve.run(new_server, connect)
+  local server ---@type moonpit.rpc.Server
+  local function log(level, words)
+    server:notify("log", { level = level, message = words })
+  end
+  local engines = Engines.new(function(address)
+    return connect(tables.merge(address, { log = log }))
+  end)
+  local _ <close> = tables.guard(function()
+    local _ <close> = loop.shield()
+    engines:close()
+  end)
+  local handlers = handlers_for { engines = engines, sandboxes = {}, opened = 0 }
+  server = new_server { methods = handlers, notifications = handlers, max_line = MAX_LINE, describe = describe, log = log }
+  server:run()
+end
+
+return serve

@@ -1,0 +1,266 @@
+"""One running `moonpit serve`, shared by every thread and event loop.
+
+A thread that waits for a reply reads the socket itself, and passes on what it finds for others, so a lone caller never
+changes threads. Two threads of the connection's own do what no caller can wait for: one reads for asyncio tasks and
+abandoned calls, and one writes what the socket does not take at once.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import socket
+import subprocess
+import threading
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from moonpit import _wire
+from moonpit._wire import Json
+from moonpit.errors import ProgramError
+
+MAX_MESSAGE = 384 << 20
+
+_CHUNK = 64 << 10
+_EXIT_PATIENCE = 60
+_OPENERS = ("sandbox.open", "sandbox.managed")
+
+log = logging.getLogger("moonpit")
+
+
+@dataclass(slots=True)
+class _Call:
+    id: int
+    method: str
+    arrived: "asyncio.Future[None] | None" = None
+    reply: Json | None = None
+    abandoned: bool = False
+
+
+def _wake(future: "asyncio.Future[None]") -> None:
+    if not future.done():
+        future.set_result(None)
+
+
+class Connection:
+    """Calls run side by side. `ended` says why no more can be made."""
+
+    def __init__(self, program: str) -> None:
+        self._socket, theirs = socket.socketpair()
+        self._socket.settimeout(None)  # whatever socket.setdefaulttimeout was told
+        try:
+            # In a session of its own, Ctrl-C reaches only Python, which may want to go on.
+            self.process = subprocess.Popen(
+                [program, "serve", "--protocol", str(_wire.VERSION)],
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                start_new_session=True,
+            )
+        except OSError as error:
+            self._socket.close()
+            message = f"cannot run {program}: {error.strerror}; reinstall moonpit, or correct MOONPIT_PROGRAM"
+            raise ProgramError(message) from error
+        finally:
+            theirs.close()
+        self.ended: str | None = None
+        self._ids = itertools.count(1)
+        self._lock = threading.RLock()
+        self._turn = threading.Condition(self._lock)  # a reply has come, or nobody is reading
+        self._needs_reader = threading.Condition(self._lock)
+        self._needs_writer = threading.Condition(self._lock)
+        self._calls: dict[int, _Call] = {}
+        self._unattended: set[int] = set()  # calls for which no caller's thread will read
+        self._reader: int | None = None
+        self._received = bytearray()
+        self._unsent: deque[memoryview] = deque()
+        self._dropped: deque[int] = deque()
+        for work in (self._read_for_others, self._write_for_others):
+            threading.Thread(target=work, name="moonpit", daemon=True).start()
+
+    def call(self, method: str, params: Json) -> Any:
+        """Waits for the result. An interruption, such as Ctrl-C, cancels the call."""
+        call = _Call(next(self._ids), method)
+        try:
+            self._begin(call, params)
+            self._read_until(lambda: call.reply is not None)
+        except BaseException:
+            self._abandon(call)
+            raise
+        return self._result(call)
+
+    async def acall(self, method: str, params: Json) -> Any:
+        """The same in a task, whose cancellation cancels the call."""
+        arrived = asyncio.get_running_loop().create_future()
+        call = _Call(next(self._ids), method, arrived)
+        try:
+            self._begin(call, params)
+            await arrived
+        except asyncio.CancelledError:
+            self._abandon(call)
+            raise
+        return self._result(call)
+
+    def drop(self, sandbox: int) -> None:
+        """Closes a sandbox at the next call. It takes no lock, so the garbage collector may call it."""
+        self._dropped.append(sandbox)
+
+    def close(self) -> None:
+        """Ends the program's input, and waits until it has cleaned up."""
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._end("was shut down")
+        try:
+            self.process.wait(_EXIT_PATIENCE)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+        self._socket.close()
+
+    def disown(self) -> None:
+        """For a forked child, whose copy of the socket would hide its parent's death. Locks are not safe there."""
+        self.ended = "belongs to the parent process"
+        self._socket.close()
+        self.process.returncode = 0  # not this process's to wait for
+
+    def _failure(self) -> ProgramError:
+        return ProgramError(f"the moonpit program {self.ended}; see its stderr, and call again to start another")
+
+    def _result(self, call: _Call) -> Any:
+        if call.reply is None:
+            raise self._failure()
+        return _wire.result_of(call.reply)
+
+    def _begin(self, call: _Call, params: Json) -> None:
+        line = _wire.encode(call.method, params, call.id)
+        if len(line) > MAX_MESSAGE:
+            raise ValueError(f"the request is over {MAX_MESSAGE >> 20} MiB; send a file that large with upload")
+        with self._lock:
+            if self.ended:
+                raise self._failure()
+            while self._dropped:
+                self._send(_wire.encode("sandbox.close", {"sandbox": self._dropped.popleft()}))
+            self._calls[call.id] = call
+            self._send(line)
+            if call.arrived is not None:
+                self._unattended.add(call.id)
+                self._needs_reader.notify()
+
+    def _abandon(self, call: _Call) -> None:
+        with self._lock:
+            call.abandoned = True
+            if call.id in self._calls:
+                self._send(_wire.encode("cancel", {"id": call.id}))
+                self._unattended.add(call.id)
+                self._needs_reader.notify()
+            else:
+                self._close_unwanted(call)
+
+    def _close_unwanted(self, call: _Call) -> None:
+        """A sandbox may open before the cancellation is heard."""
+        if call.method in _OPENERS and call.reply and "result" in call.reply:
+            self._send(_wire.encode("sandbox.close", {"sandbox": call.reply["result"]["sandbox"]}))
+
+    def _send(self, line: bytes) -> None:
+        """Never waits. The lock must be held."""
+        sent = 0
+        if not self._unsent:
+            try:
+                sent = self._socket.send(line, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+            except BlockingIOError:
+                pass
+            except OSError:
+                return  # the reader will find the end
+        if sent < len(line):
+            self._unsent.append(memoryview(line)[sent:])
+            self._needs_writer.notify()
+
+    def _write_for_others(self) -> None:
+        while True:
+            with self._lock:
+                self._needs_writer.wait_for(lambda: self._unsent or self.ended)
+                if self.ended:
+                    return
+            with contextlib.suppress(OSError):
+                self._socket.sendall(self._unsent[0], socket.MSG_NOSIGNAL)
+            with self._lock:
+                self._unsent.popleft()
+
+    def _read_for_others(self) -> None:
+        while not self.ended:
+            with self._lock:
+                self._needs_reader.wait_for(lambda: self._unattended or self.ended)
+            self._read_until(lambda: not self._unattended)
+
+    def _read_until(self, is_done: Callable[[], bool]) -> None:
+        me = threading.get_ident()
+        while not (is_done() or self.ended):
+            try:
+                with self._lock:
+                    if is_done() or self.ended:
+                        return
+                    if self._reader is not None:
+                        self._turn.wait()
+                        continue
+                    self._reader = me
+                self._receive()
+            finally:
+                with self._lock:
+                    if self._reader == me:
+                        self._reader = None
+                        self._turn.notify_all()
+
+    def _receive(self) -> None:
+        """Reads until a line is whole, and delivers every such line."""
+        received, searched = self._received, 0
+        while (end := received.find(b"\n", searched)) < 0:
+            searched = len(received)
+            with contextlib.suppress(ConnectionError):
+                received += self._socket.recv(_CHUNK) if not self.ended else b""
+            if len(received) == searched:
+                return self._end(self.ended or self._cause_of_death())
+        while end >= 0:
+            try:
+                message = _wire.decode(received[:end])
+            except ValueError:
+                self.process.terminate()
+                return self._end("wrote something that is not its protocol")
+            self._deliver(message)
+            del received[: end + 1]
+            end = received.find(b"\n")
+
+    def _deliver(self, message: Json) -> None:
+        if message.get("method") == "log":
+            note = message["params"]
+            log.log(logging.WARNING if note["level"] == "warn" else logging.ERROR, "%s", note["message"])
+            return
+        with self._lock:
+            call = self._calls.get(message.get("id", 0))
+            if call:
+                call.reply = message
+                self._settle(call)
+
+    def _settle(self, call: _Call) -> None:
+        del self._calls[call.id]
+        self._unattended.discard(call.id)
+        if call.abandoned:
+            self._close_unwanted(call)
+        elif call.arrived is not None:
+            with contextlib.suppress(RuntimeError):  # its loop is closed
+                call.arrived.get_loop().call_soon_threadsafe(_wake, call.arrived)
+
+    def _cause_of_death(self) -> str:
+        try:
+            status = self.process.wait(5)
+        except subprocess.TimeoutExpired:
+            return "closed its output"
+        return f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+
+    def _end(self, reason: str) -> None:
+        with self._lock:
+            self.ended = self.ended or reason
+            for call in list(self._calls.values()):
+                self._settle(call)
+            for condition in (self._turn, self._needs_reader, self._needs_writer):
+                condition.notify_all()

@@ -1,0 +1,97 @@
+"""Messages of `moonpit serve`, as lines of JSON: see docs/stdio.md."""
+
+import base64
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from moonpit import errors
+
+VERSION = 1
+
+Json = dict[str, Any]
+
+_BYTES = "$bytes"
+_INVALID_PARAMS = -32602
+
+
+def _wrap(value: object) -> object:
+    if isinstance(value, bytes | bytearray | memoryview):
+        return {_BYTES: base64.b64encode(value).decode("ascii")}
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"moonpit cannot take a {type(value).__name__}; give text, bytes, numbers, lists or dicts")
+
+
+def _unwrap(members: Json) -> object:
+    return base64.b64decode(members[_BYTES]) if len(members) == 1 and _BYTES in members else members
+
+
+def _escaped_names_as_bytes(value: object) -> object:
+    if isinstance(value, str | os.PathLike):
+        return to_bytes(os.fspath(value))
+    if isinstance(value, Mapping):
+        return {key: _escaped_names_as_bytes(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_escaped_names_as_bytes(item) for item in value]
+    return value
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_wrap).encode
+_decode = json.JSONDecoder(object_hook=_unwrap).decode
+
+
+def encode(method: str, params: Json, request_id: int | None = None) -> bytes:
+    """A request, or without an id a notification."""
+    message: Json = {"jsonrpc": "2.0", "method": method, "params": params}
+    if request_id is not None:
+        message["id"] = request_id
+    try:
+        return (_encode(message) + "\n").encode()
+    except UnicodeEncodeError:
+        return (_encode({**message, "params": _escaped_names_as_bytes(params)}) + "\n").encode()
+
+
+def decode(line: bytes | bytearray) -> Json:
+    """Raises ValueError for what is no message."""
+    message = _decode(line.decode())
+    if not isinstance(message, dict):
+        raise ValueError("it is not an object")
+    return message
+
+
+def to_bytes(value: str | bytes) -> bytes:
+    return value.encode(errors="surrogateescape") if isinstance(value, str) else value
+
+
+def to_text(value: str | bytes) -> str:
+    """For reading: what is not UTF-8 becomes U+FFFD."""
+    return value if isinstance(value, str) else value.decode(errors="replace")
+
+
+def to_name(value: str | bytes) -> str:
+    """For passing back: what is not UTF-8 is escaped, as by os.fsdecode."""
+    return value if isinstance(value, str) else value.decode(errors="surrogateescape")
+
+
+def sandbox_error(described: Json) -> errors.SandboxError:
+    """An error of the nearest class that Python has: a policy may define more."""
+    fields = {key: to_name(value) if isinstance(value, bytes) else value for key, value in described.items()}
+    known = [vars(errors)[name] for name in fields.pop("classes") if name in vars(errors)]
+    error: errors.SandboxError = known[0](**fields)
+    return error
+
+
+def result_of(reply: Json) -> Any:
+    """The reply's result. Its error is raised, and misuse is a ValueError."""
+    if "error" not in reply:
+        return reply["result"]
+    error = reply["error"]
+    if "classes" in (error.get("data") or {}):
+        raise sandbox_error(error["data"])
+    if error["code"] == _INVALID_PARAMS:
+        raise ValueError(error["message"])
+    raise errors.ProgramError(error["message"])
