@@ -108,9 +108,9 @@ class Connection:
 
     def close(self) -> None:
         """Ends the program's input, and waits until it has cleaned up."""
+        self._end("was shut down")
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
-        self._end("was shut down")
         try:
             self.process.wait(_EXIT_PATIENCE)
         except subprocess.TimeoutExpired:
@@ -151,7 +151,8 @@ class Connection:
         with self._lock:
             call.abandoned = True
             if call.id in self._calls:
-                self._send(_wire.encode("cancel", {"id": call.id}))
+                if call.method != "sandbox.close":
+                    self._send(_wire.encode("cancel", {"id": call.id}))
                 self._unattended.add(call.id)
                 self._needs_reader.notify()
             else:
@@ -216,8 +217,11 @@ class Connection:
         received, searched = self._received, 0
         while (end := received.find(b"\n", searched)) < 0:
             searched = len(received)
-            with contextlib.suppress(ConnectionError):
-                received += self._socket.recv(_CHUNK) if not self.ended else b""
+            try:
+                received += self._socket.recv(_CHUNK)
+            except OSError as error:
+                if not (self.ended or isinstance(error, ConnectionError)):
+                    raise  # from a signal's handler
             if len(received) == searched:
                 return self._end(self.ended or self._cause_of_death())
         while end >= 0:
