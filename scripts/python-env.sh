@@ -17,7 +17,8 @@ install_requirements() {
   python3 -m venv "$home" || return
   local pip=("$home/bin/pip" install --quiet --disable-pip-version-check)
   # uv is several times quicker, but it does not read pip's settings, which may name the only index within reach.
-  "${pip[@]}" "$UV" && "$home/bin/uv" pip install --quiet --no-cache --no-deps --python "$home" -r "$REQUIREMENTS" ||
+  "${pip[@]}" "$UV" || return
+  "$home/bin/uv" pip install --quiet --no-cache --no-deps --python "$home" -r "$REQUIREMENTS" ||
     "${pip[@]}" --no-deps -r "$REQUIREMENTS"
 }
 

@@ -25,7 +25,7 @@ class Version(MetadataHookInterface):
         [metadata["version"]] = re.findall(r'#define MOONPIT_VERSION "(.+)"', header)
 
 
-class Program(BuildHookInterface[Any, Any]):
+class Program(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if self.target_name == "sdist":
             build_data["force_include"] |= {str(SOURCE / name): f"program/{name}" for name in SOURCE_FILES}
@@ -34,6 +34,7 @@ class Program(BuildHookInterface[Any, Any]):
         build_data["force_include"] |= {
             str(SOURCE / PROGRAM): "moonpit/libexec/moonpit",
             str(PACKAGE / "wheel/launch.sh"): "moonpit/bin/moonpit",
+            str(PACKAGE / "wheel/command.py"): "_moonpit_command.py",
         }
         build_data["extra_metadata"] |= {str(path): f"licenses/{name}" for name, path in notices().items()}
         # Any Python will do. It is not manylinux, since that does not promise libcurl or libarchive.

@@ -1,4 +1,4 @@
-"""The `moonpit` command. It stands outside the package, so that starting it imports nothing of deepagents."""
+"""The `moonpit` command. It is installed beside the package, so that it starts quickly."""
 
 import os
 import signal
