@@ -67,10 +67,10 @@ end
 --- Opens a managed sandbox. Returns what makes parameters for it, and its container.
 function Peer:managed()
   local opened = assert(self:call("sandbox.managed", { spec = { image = support.BUSYBOX } }))
-  return function(params)
+  local function about_it(params)
     return tables.merge(params, { sandbox = opened.sandbox })
-  end,
-    opened.container
+  end
+  return about_it, opened.container
 end
 
 --- Ends the input, and waits for the program to end.
@@ -112,7 +112,7 @@ describe("moonpit serve", function()
       ['^unknown spec field "imag"'] = { "provision", { spec = { imag = "a" } } },
       ['^unknown parameter "nmae"'] = { "find", { nmae = "a" } },
       ['^unknown engine field "policy"'] = { "list", { engine = { policy = {} } } },
-      ["^\"container\" must be a container's id"] = { "delete", { container = "../images" } },
+      ['^"container" must be a container\'s id'] = { "delete", { container = "../images" } },
       ["one that is open"] = { "sandbox.read", { sandbox = 7, path = "a" } },
     } do
       local fault = peer:refusal(table.unpack(request))

@@ -21,7 +21,8 @@ describe("the values of moonpit serve", function()
   end)
 
   it("refuse bad base64, and null in a list", function()
-    for source, complaint in pairs { ['{"$bytes":"?"}'] = "base64", ['{"$bytes":1}'] = "base64", ["[null]"] = "null" } do
+    local complaints = { ['{"$bytes":"?"}'] = "base64", ['{"$bytes":1}'] = "base64", ["[null]"] = "null" }
+    for source, complaint in pairs(complaints) do
       assert.error_matches(function()
         values.import((json.decode(source, true)))
       end, complaint)

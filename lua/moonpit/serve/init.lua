@@ -57,7 +57,13 @@ function serve.run(new_server, connect)
     engines:close()
   end)
   local handlers = handlers_for { engines = engines, sandboxes = {}, opened = 0 }
-  server = new_server { methods = handlers, notifications = handlers, max_line = MAX_LINE, describe = describe, log = log }
+  server = new_server {
+    methods = handlers,
+    notifications = handlers,
+    max_line = MAX_LINE,
+    describe = describe,
+    log = log,
+  }
   server:run()
 end
 

@@ -147,10 +147,14 @@ class ContainerSandbox(BaseSandbox):
     async def aglob(self, pattern: str, path: str | None = None) -> GlobResult:
         return await self._arun(_tools.glob(pattern, path))
 
-    def grep(self, pattern: str, path: str | None = None, glob: str | None = None, *, max_count: int | None = None) -> GrepResult:
+    def grep(
+        self, pattern: str, path: str | None = None, glob: str | None = None, *, max_count: int | None = None
+    ) -> GrepResult:
         return self._run(_tools.grep(pattern, path, glob, max_count, self._skipped_folders()))
 
-    async def agrep(self, pattern: str, path: str | None = None, glob: str | None = None, *, max_count: int | None = None) -> GrepResult:
+    async def agrep(
+        self, pattern: str, path: str | None = None, glob: str | None = None, *, max_count: int | None = None
+    ) -> GrepResult:
         return await self._arun(_tools.grep(pattern, path, glob, max_count, self._skipped_folders()))
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
