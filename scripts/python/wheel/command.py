@@ -1,0 +1,13 @@
+"""The `moonpit` command. It is installed beside the package, so that it starts quickly."""
+
+import os
+import signal
+import sys
+
+
+def main() -> None:
+    # Python ignores these, and the program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    program = os.path.join(os.path.dirname(__file__), "moonpit", "bin", "moonpit")
+    os.execv(program, [program, *sys.argv[1:]])
