@@ -165,8 +165,8 @@ build/moonpit.pc: core/embed/moonpit.pc.in core/include/moonpit.h build/gen/cjso
 
 ARGPARSE = $(or $(shell $(LUA) -e 'io.write(package.searchpath("argparse", package.path) or "")'), \
   $(error argparse for Lua 5.4 is missing: run scripts/setup.sh build))
-archive_of = $(filter /%,$(shell $(CC) -print-file-name=$(1:-l%=lib%.a)))
-prefer_archives = $(foreach flag,$1,$(or $(if $(filter -l%,$(filter-out -lm -ldl,$(flag))),$(call archive_of,$(flag))),$(flag)))
+archive_of = $(if $(filter-out -lm -ldl,$1),$(filter /%,$(shell $(CC) -print-file-name=$(1:-l%=lib%.a))))
+prefer_archives = $(foreach flag,$1,$(or $(call archive_of,$(filter -l%,$(flag))),$(flag)))
 CARRIED_LIBS = $(call prefer_archives,$(CJSON_LIBS) $(LUA_LIBS) $(call pkg_config,--static --libs libedit))
 
 build/wheel/moonpit: $(patsubst core/%.c,build/obj/%.o,$(CORE_SOURCES) $(CLI_SOURCES))

@@ -10,6 +10,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 
 import docker
+from contestant import MAX_OUTPUT
 from deepagents.backends.protocol import (
     ExecuteResponse,
     FileDownloadResponse,
@@ -32,7 +33,7 @@ TIMEOUT = 150
 
 
 class ExecSandbox(BaseSandbox):
-    """One exec for each command. Its output has no cap, which spares it failures that are not BaseSandbox's."""
+    """One exec for each command, and one archive for each file."""
 
     def __init__(self, container: Container) -> None:
         self.container = container
@@ -44,7 +45,8 @@ class ExecSandbox(BaseSandbox):
     def run(self, *argv: str) -> ExecuteResponse:
         exit_code, output = self.container.exec_run(list(argv), workdir=WORKING_DIR)
         assert isinstance(output, bytes)
-        return ExecuteResponse(output=output.decode(errors="replace"), exit_code=exit_code)
+        text = output[:MAX_OUTPUT].decode(errors="replace")
+        return ExecuteResponse(output=text, exit_code=exit_code, truncated=len(output) > MAX_OUTPUT)
 
     def execute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
         return self.run("timeout", "-k", "2", str(timeout or TIMEOUT), "sh", "-c", command)
@@ -115,7 +117,7 @@ def start(image: str) -> Iterator[SandboxBackendProtocol]:
         if IS_REAL:
             from agent_container_sandbox import ContainerSpec, ManagedContainerSandbox
 
-            managed = ManagedContainerSandbox(client, ContainerSpec(image=image))
+            managed = ManagedContainerSandbox(client, ContainerSpec(image=image), max_output_size=MAX_OUTPUT)
         else:
             managed = start_stand_in(client, image)
         with managed as sandbox:

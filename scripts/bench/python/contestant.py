@@ -5,6 +5,9 @@ from typing import Protocol
 
 from deepagents.backends.protocol import SandboxBackendProtocol
 
+# The conformance suite wants 500 KiB of output whole, which the default cap of 64 KiB would cut.
+MAX_OUTPUT = 1 << 20
+
 
 class Contestant(Protocol):
     """A module with these two members."""
