@@ -12,7 +12,7 @@ local PROXY = [[
 read -r method target version; echo "$method $target" >>"$1/journal"
 while read -r line && [ "${#line}" -gt 1 ]; do echo "$line" >>"$1/journal"; done
 printf 'HTTP/1.1 %s Reason\r\nContent-Length: 0\r\n\r\n' "$2"
-[ "$2" != 200 ] || exec socat - "TCP:127.0.0.1:${target##*:}"]]
+[ "$2" != 200 ] || exec socat -t 30 - "TCP:127.0.0.1:${target##*:}"]]
 
 local function listen(command)
   local daemon = Daemon.start(function(folder)
@@ -43,7 +43,7 @@ end
 function servers.proxy(status)
   local proxy = listen(function(folder)
     support.write_file(folder .. "/proxy.sh", PROXY)
-    return ("socat -d -d TCP-LISTEN:0,bind=127.0.0.1,fork 'EXEC:sh @/proxy.sh @ %d'"):format(status or 200)
+    return ("socat -d -d -t 30 TCP-LISTEN:0,bind=127.0.0.1,fork 'EXEC:sh @/proxy.sh @ %d'"):format(status or 200)
   end)
   proxy.url = "http://127.0.0.1:" .. proxy.port
   return proxy
@@ -52,7 +52,7 @@ end
 --- For a `<close>` variable. It greets, and then repeats what it is sent.
 function servers.echo()
   return listen(function()
-    return "socat -d -d TCP-LISTEN:0,bind=127.0.0.1,fork 'SYSTEM:echo hi; cat'"
+    return "socat -d -d -t 30 TCP-LISTEN:0,bind=127.0.0.1,fork 'SYSTEM:echo hi; cat'"
   end)
 end
 
