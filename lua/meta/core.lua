@@ -241,9 +241,15 @@ function core.to_base64(bytes) end
 ---@return string?, string?
 function core.from_base64(text) end
 
---- In quotes and in ASCII. Each byte that is not part of UTF-8 becomes U+FFFD.
----@param bytes string
+--- As table.concat, and quicker for megabytes.
+---@param parts string[]
 ---@return string
-function core.json_string(bytes) end
+function core.join(parts) end
+
+--- Each byte that is not part of UTF-8 becomes U+FFFD.
+---@param value any
+---@param spell fun(value: any): string for null, unusual floats, tables with a metatable, and what JSON cannot hold
+---@return string
+function core.to_json(value, spell) end
 
 return core

@@ -2,7 +2,6 @@
 -- done here, in the canonical form of Python's json.dumps: sorted keys, no spaces, ASCII only.
 local cjson = require(package.preload["moonpit.cjson"] and "moonpit.cjson" or "cjson").new()
 local core = require "moonpit.core"
-local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
 
 local json = { null = cjson.null, MAX_DEPTH = 100 }
@@ -20,48 +19,25 @@ function json.list(list)
   return setmetatable(list, List)
 end
 
---- Everything goes into one list, so that a long string is copied once however deep it lies.
----@param value any
----@param parts string[]
-local function add(value, parts)
-  local kind = type(value)
-  if kind == "string" then
-    parts[#parts + 1] = core.json_string(value)
-  elseif value == nil or value == json.null then
-    parts[#parts + 1] = "null"
-  elseif kind == "boolean" then
-    parts[#parts + 1] = tostring(value)
-  elseif kind == "number" and value - value == 0 then
-    parts[#parts + 1] = text.decimal(value)
-  elseif kind ~= "table" then
-    error("JSON cannot hold " .. tostring(value), 0)
-  elseif getmetatable(value) == List or value[1] ~= nil then
-    parts[#parts + 1] = "["
-    for index, item in ipairs(value) do
-      if index > 1 then parts[#parts + 1] = "," end
-      add(item, parts)
-    end
-    parts[#parts + 1] = "]"
-  else
-    for key in pairs(value) do
-      if type(key) ~= "string" then error("JSON cannot hold the key " .. tostring(key), 0) end
-    end
-    parts[#parts + 1] = "{"
-    for index, key in ipairs(tables.keys(value)) do
-      parts[#parts + 1] = (index > 1 and "," or "") .. core.json_string(key) .. ":"
-      add(value[key], parts)
-    end
-    parts[#parts + 1] = "}"
+---@param value any what the core leaves to Lua
+---@return string
+local function spell(value)
+  if value == nil or value == json.null then return "null" end
+  if type(value) == "number" and value - value == 0 then return text.decimal(value) end
+  if type(value) ~= "table" then error("JSON cannot hold " .. tostring(value), 0) end
+  if getmetatable(value) == List and value[1] == nil then return "[]" end
+  local plain = {}
+  for key, item in pairs(value) do
+    plain[key] = item
   end
+  return core.to_json(plain, spell)
 end
 
 --- Bytes that are not UTF-8 become U+FFFD, so that the result is always valid.
 ---@param value any
 ---@return string
 function json.encode(value)
-  local parts = {}
-  add(value, parts)
-  return table.concat(parts)
+  return core.to_json(value, spell)
 end
 
 ---@param value any
