@@ -17,6 +17,20 @@ static int core_guest(lua_State *L) {
   return 1;
 }
 
+/* Like table.concat, with one copy in place of two. */
+static int core_join(lua_State *L) {
+  enum { MOST_JOINED = 500000 }; /* half of Lua's stack */
+  luaL_checktype(L, 1, LUA_TTABLE);
+  lua_settop(L, 1);
+  for (lua_Integer index = 1; lua_rawgeti(L, 1, index) != LUA_TNIL; index++) {
+    if (lua_gettop(L) > MOST_JOINED) lua_concat(L, MOST_JOINED);
+    luaL_checkstack(L, 2, NULL);
+  }
+  lua_pop(L, 1);
+  lua_concat(L, lua_gettop(L) - 1);
+  return 1;
+}
+
 /* Lua's own `<` follows the host's locale. */
 static int core_precedes(lua_State *L) {
   size_t left_size, right_size;
@@ -27,7 +41,8 @@ static int core_precedes(lua_State *L) {
 }
 
 int luaopen_moonpit_core(lua_State *L) {
-  static const luaL_Reg functions[] = {{"guest", core_guest}, {"precedes", core_precedes}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"guest", core_guest}, {"precedes", core_precedes}, {"join", core_join}, {NULL, NULL}};
   luaL_newlib(L, functions);
   moonpit_add_loop(L);
   moonpit_add_transfer(L);
