@@ -4,9 +4,26 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { PIPE_SIZE = 1 << 20 };
+
+/* Whoever shares a pipe or a socket shares its flags too. */
+static struct { int fd, flags; } borrowed[2];
+
+static void give_back(void) {
+  for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++)
+    fcntl(borrowed[fd].fd, F_SETFL, borrowed[fd].flags);
+}
+
+static void borrow(void) {
+  for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++) {
+    borrowed[fd].fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    borrowed[fd].flags = fcntl(fd, F_GETFL);
+  }
+  (void)atexit(give_back);
+}
 
 /* A terminal is opened anew, because the shell shares it and must not find it non-blocking. */
 static int take(int fd, int *own) {
@@ -23,6 +40,7 @@ static void on_broken_pipe(int number) { (void)number; }
 
 static int terminal_take_streams(lua_State *L) {
   int *input = moonpit_new_descriptor(L), *output = moonpit_new_descriptor(L), *nothing = moonpit_new_descriptor(L);
+  borrow();
   *nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
   if (*nothing < 0 || take(STDIN_FILENO, input) < 0 || take(STDOUT_FILENO, output) < 0 ||
       dup2(*nothing, STDIN_FILENO) < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)

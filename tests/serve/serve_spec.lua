@@ -106,6 +106,11 @@ describe("moonpit serve", function()
     assert.matches('speaks protocol 1, not "2"', output)
   end)
 
+  support.it("leaves the pipes that it shared blocking", function()
+    local script = "true | { %s serve; grep flags /proc/self/fdinfo/0 /proc/self/fdinfo/1 -h; } | cat"
+    assert.matches("^flags:%s+00\nflags:%s+01%s*$", (support.shell(script:format(program.PATH))))
+  end)
+
   support.it("tells misuse from failure, and goes on", function()
     local peer <close> = start()
     for complaint, request in pairs {
