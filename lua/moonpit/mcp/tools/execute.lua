@@ -40,7 +40,7 @@ return function(session)
 
   function tool.run(place, arguments, job)
     local result = place.box:execute(arguments.command, {
-      cwd = arguments.cwd ~= "" and arguments.cwd or nil,
+      cwd = arguments.cwd,
       stdin = arguments.stdin,
       timeout = arguments.timeout,
       max_output_size = output.MAX_SAVED,

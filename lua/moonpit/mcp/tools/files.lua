@@ -55,7 +55,7 @@ return function(session)
   }
 
   function patch.run(place, arguments)
-    local result, err = place.box:apply_patch(arguments.patch, { cwd = arguments.cwd ~= "" and arguments.cwd or nil })
+    local result, err = place.box:apply_patch(arguments.patch, { cwd = arguments.cwd })
     if not result then return nil, err end
     local lines = {}
     for index, file in ipairs(result.files) do

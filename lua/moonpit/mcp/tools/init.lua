@@ -108,6 +108,7 @@ local function admit(tool, given)
   for _, parameter in ipairs(tool.parameters) do
     local name = parameter[1]
     local value = given[name]
+    if value == "" and not parameter.required then value = nil end -- some models fill in every argument
     local expected = (value ~= nil or parameter.required) and mismatch(parameter, value)
     if expected then return nil, ('%s needs "%s" to be %s'):format(tool.name, name, expected) end
     arguments[name] = value == nil and parameter.default or value

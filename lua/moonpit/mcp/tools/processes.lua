@@ -102,8 +102,7 @@ return function(session)
     },
   }
   function start.run(place, arguments)
-    local cwd = arguments.cwd ~= "" and arguments.cwd or nil
-    local process = assert(place.box:spawn(arguments.command, { cwd = cwd, tty = arguments.tty }))
+    local process = assert(place.box:spawn(arguments.command, { cwd = arguments.cwd, tty = arguments.tty }))
     local unheard <close> = tables.guard(function() -- if the call is cancelled, nobody learns the id
       place.processes[process.id] = nil
       local _ <close> = process

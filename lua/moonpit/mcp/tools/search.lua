@@ -84,7 +84,11 @@ return function(session)
     parameters = { { "pattern", type = "string", required = true, description = "Such as src/**/*.py" }, FOLDER },
   }
   function glob.run(place, arguments)
-    local result, err = place.box:glob(arguments.pattern, { path = arguments.path, limit = MAX_FILES })
+    local pattern, folder = arguments.pattern, arguments.path
+    if pattern:sub(1, 1) == "/" and folder == FOLDER.default then
+      folder, pattern = pattern:match("^([^*?[{\\]*)(/.*)$") -- a model means an absolute path by it
+    end
+    local result, err = place.box:glob(pattern, { path = folder == "" and "/" or folder, limit = MAX_FILES })
     if not result then return nil, err end
     local lines = {}
     for index, path in ipairs(result.matches) do
@@ -110,7 +114,7 @@ return function(session)
   function grep.run(place, arguments)
     local result, err = place.box:grep(arguments.pattern, {
       path = arguments.path,
-      glob = arguments.glob ~= "" and arguments.glob or nil,
+      glob = arguments.glob,
       regex = arguments.regex,
       ignore_case = arguments.ignore_case,
       context = arguments.context,
