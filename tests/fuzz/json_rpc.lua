@@ -16,6 +16,19 @@ local function cut(bytes, step)
   return found
 end
 
+local function cut_with_attachments(bytes, step)
+  local lines, found = Lines.new(LIMIT, true), {}
+  local function keep(line, tail, attachments)
+    assert(tail or #line + #table.concat(attachments) <= LIMIT, "more than the limit was kept")
+    table.insert(found, tail and "too long" or line .. "\n" .. table.concat(attachments, "\n"))
+  end
+  for at = 1, #bytes, step do
+    lines:feed(bytes:sub(at, at + step - 1), keep)
+  end
+  keep(lines:finish())
+  return table.concat(found, "\0")
+end
+
 local function inspect(parsed)
   assert(parsed.id == message.as_id(parsed.id), "an id that cannot be sent back")
   if parsed.kind == "invalid" then
@@ -36,8 +49,10 @@ return {
     '{"jsonrpc":"2.0","id":1,"method":"a","params":{"b":[null]}}\r\n{"jsonrpc":"2.0","method":"c"}\n',
     '[{"jsonrpc":"2.0","id":"x","result":null},{"id":2,"error":{"code":1,"message":"m"}},3]',
     '{"method":"a","params":' .. ("["):rep(130) .. ',"jsonrpc":"2.0","id":7}',
+    '#3\na\nb#0\n{"jsonrpc":"2.0","method":"a"}\n#130\n' .. ("x"):rep(130) .. "{}\n#9\n#",
   },
   run = function(bytes)
+    assert(cut_with_attachments(bytes, 3) == cut_with_attachments(bytes, #bytes + 1), "the cuts mattered")
     local whole, pieces, index = cut(bytes, #bytes + 1), cut(bytes, 7), 0
     for line in (bytes .. "\n"):gmatch("([^\n]*)\n") do
       index = index + 1

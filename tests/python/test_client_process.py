@@ -1,9 +1,11 @@
 """Threads, tasks, bytes, and the lives of the two processes."""
 
 import asyncio
+import contextlib
 import os
 import random
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -15,6 +17,7 @@ import pytest
 
 import moonpit
 from moonpit import ContainerProvisioner, ContainerSandbox, ContainerSpec, ManagedContainerSandbox, _program, _wire
+from moonpit._inbox import Inbox
 
 IMAGE = "moonpit-test/busybox"
 
@@ -67,9 +70,31 @@ def test_any_value_survives_the_wire():
     chance = random.Random(6)
     for _ in range(500):
         data = bytes(chance.choices(b'\0\n\r"\\$a\xc3\xa9\xed\xa0\x80\xff', k=chance.randrange(8)))
-        line = _wire.encode("m", {"data": [data], "name": _wire.to_name(data)}, 1)
+        (line,) = _wire.encode("m", {"data": [data], "name": _wire.to_name(data)}, 1)
         params = _wire.decode(line)["params"]
         assert (line.count(b"\n"), params["data"], _wire.to_bytes(params["name"])) == (1, [data], data)
+
+
+def test_attachments_survive_any_cuts_and_interruptions():
+    chance = random.Random(7)
+    sent = [[b"#1\n" * chance.choice((1, 3000, 40_000)) for _ in range(chance.randrange(3))] for _ in range(40)]
+    stream = memoryview(b"".join(piece for data in sent for piece in _wire.encode("m", {"data": data})))
+
+    class Source:
+        def recv(self, size, flags):
+            nonlocal stream
+            if chance.random() < 0.2:
+                raise InterruptedError
+            taken = bytes(stream[: min(size, chance.choice((1, 5, 9000, 1 << 20)))])
+            stream = stream if flags == socket.MSG_PEEK else stream[len(taken) :]
+            return taken
+
+    inbox, received = Inbox(Source()), []
+    with pytest.raises(EOFError):
+        while True:
+            with contextlib.suppress(InterruptedError):
+                inbox.deliver_next(received.append)
+    assert [message["params"]["data"] for message in received] == sent
 
 
 def test_names_and_contents_are_bytes(box):
@@ -84,6 +109,13 @@ def test_a_long_batch_keeps_its_order_and_survives_a_bad_file(box):
     files = [("big1", b"1" * (17 << 20)), ("/tmp", b""), ("big2", b"2" * (17 << 20))]
     outcomes = [(response.path, response.error) for response in box.upload_files(files)]
     assert outcomes == [("/workspace/big1", None), ("/tmp", "is_directory"), ("/workspace/big2", None)]
+    fetched = box.download_files([path for path, _ in files])
+    assert [response.content for response in fetched] == [files[0][1], None, files[2][1]]
+
+
+def test_a_request_that_is_over_the_limit_is_not_sent(box):
+    with pytest.raises(ValueError, match="with upload"):
+        box.call("write", path="never", content=bytes(385 << 20))
 
 
 def test_timeouts(box):

@@ -37,13 +37,38 @@ describe("JSON-RPC's parser", function()
   end)
 end)
 
+describe("attachments", function()
+  it("go with the next line, and count towards its limit", function()
+    local lines, found = Lines.new(20, true), {}
+    for byte in ("#3\na\nb#0\none\ntwo\n#30\n" .. ("\n"):rep(30) .. "three\n#x\n#5\nab"):gmatch(".") do
+      lines:feed(byte, function(line, tail, attachments)
+        found[#found + 1] = { line, tail ~= nil, attachments }
+      end)
+    end
+    local expected = { { "one", false, { "a\nb", "" } }, { "two", false, {} }, { "three", true, {} } }
+    expected[4] = { "#x", false, {} }
+    assert.same(expected, found)
+    assert.equal("", (lines:finish()))
+  end)
+end)
+
+describe("a JSON number", function()
+  it("is spelled as text.decimal does", function()
+    local random = files.random(8)
+    for _ = 1, 2000 do
+      local number = random.integer(-(1 << 30), 1 << 30) / random.pick { 1, 3, 1000 } * 10.0 ^ random.integer(-14, 9)
+      assert.equal(text.decimal(number), json.encode(number))
+    end
+  end)
+end)
+
 describe("a JSON string", function()
   it("has a replacement for each byte that Lua does not take for UTF-8", function()
     local random = files.random(7)
     local pieces =
       { "a", "\n", "é", "🌙", "\xC0", "\xE0", "\xED", "\xF0", "\xF4", "\xF5", "\x80", "\x90", "\xA0", "\xBF" }
     for round = 1, 2000 do
-      local bytes = round % 20 == 0 and ("x"):rep(4090) or ""
+      local bytes = round % 20 == 0 and ("x"):rep(122) or ""
       for _ = 1, 10 do
         bytes = bytes .. random.pick(pieces)
       end

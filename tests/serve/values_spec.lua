@@ -16,6 +16,17 @@ describe("the values of moonpit serve", function()
     end
   end)
 
+  it("attach long bytes, and long text only if it is a file's", function()
+    local bytes, words, attachments = ("\xFF"):rep(9000), ("a"):rep(9000), {}
+    local exported = values.export({ bytes, words, "\xFF" }, attachments)
+    assert.same({ { ["$attachment"] = 0 }, words, { ["$bytes"] = "/w==" } }, exported)
+    assert.same({ bytes, words, "\xFF" }, values.import(exported, attachments))
+    assert.same({ ["$attachment"] = 1 }, values.export(words, attachments, true))
+    assert.error_matches(function()
+      values.import({ ["$attachment"] = 2 }, attachments)
+    end, "must count from 0")
+  end)
+
   it("leave out null members, and keep false", function()
     assert.same({ a = { c = false } }, values.import(json.decode('{"a":{"b":null,"c":false}}', true)))
   end)

@@ -18,6 +18,7 @@ local rpc = {}
 ---@field methods table<string, moonpit.rpc.Handler>
 ---@field notifications table<string, moonpit.rpc.Handler>? any other is ignored
 ---@field max_line integer? bytes in a line that arrives
+---@field attachments boolean? raw bytes may come before a line: see moonpit.rpc.lines
 ---@field max_calls integer? that run at once
 ---@field describe (fun(err: any): moonpit.rpc.Fault?)? words what a handler raised, unless by `rpc.fail`
 ---@field silent_cancel boolean? a cancelled request gets no reply, in place of the error CANCELLED
@@ -28,9 +29,11 @@ local rpc = {}
 ---@field id moonpit.rpc.Id? nil for a notification
 ---@field method string
 ---@field cancelled boolean?
+---@field attachments string[]? those that came with it
+---@field reply_attachments string[]? a handler's, to go before its result; not in a batch
 ---@field package task moonpit.Task
 ---@field package started boolean?
----@field package batch moonpit.rpc.Batch?
+---@field batch moonpit.rpc.Batch?
 
 ---@alias moonpit.rpc.Batch { awaited: integer, replies: string[] }
 
@@ -50,6 +53,7 @@ local Fault = { __name = "moonpit.rpc.Fault" }
 
 local MAX_LINE, MAX_CALLS = 64 << 20, 4096
 local MAX_BACKLOG = 16 << 20 -- unsent bytes at which reading stops
+local LARGE = 1 << 20
 local LAST_WORDS = 2 -- seconds that a peer has, at the end, to take more of what is unsent
 
 --- Raises what the peer gets as the request's error.
@@ -125,6 +129,11 @@ end
 ---@param params table
 function Server:perform(call, handler, params)
   local ok, line = pcall(answer, handler, params, call)
+  for _, bytes in ipairs(ok and line and call.reply_attachments or {}) do
+    self:send("#" .. #bytes)
+    if #bytes > LARGE then self.output:flush() end -- or it would be copied, to go out with its header
+    self.output:send(bytes)
+  end
   if not ok then
     ok, line = pcall(self.explain, self, call, line)
   end
@@ -159,6 +168,7 @@ function Server:dispatch(received, batch)
   if kind == "batch" then
     batch = { awaited = #received.members, replies = {} }
     for _, member in ipairs(received.members) do
+      member.attachments = received.attachments
       self:dispatch(member, batch)
     end
     return
@@ -176,6 +186,7 @@ function Server:dispatch(received, batch)
   local handler = (kind == "request" and self.options.methods or self.options.notifications or {})[received.method]
   if not handler then return self:reply(nil, batch) end
   local call = { server = self, id = received.id, method = received.method, batch = batch }
+  call.attachments = received.attachments
   call.task = tasks.start(self.perform, self, call, handler, received.params)
   self.calls[call.id or call], self.call_count = call, self.call_count + 1
 end
@@ -251,10 +262,12 @@ function Server:run()
     self:wind_up()
   end)
   local limit = self.options.max_line or MAX_LINE
-  local lines = Lines.new(limit)
-  local function on_line(line, tail)
+  local lines = Lines.new(limit, self.options.attachments)
+  local function on_line(line, tail, attachments)
     local received = tail and message.oversized(line, tail, limit) or message.parse(line)
-    if received then self:dispatch(received) end
+    if not received then return end
+    received.attachments = attachments
+    self:dispatch(received)
   end
   while self.output:is_heard() do
     local bytes = errors.attempt(self.input.read, self.input, math.huge)

@@ -27,6 +27,7 @@ local message = {
 ---@field result any
 ---@field fault moonpit.rpc.Fault? a reply's, or what an invalid message is answered with
 ---@field members moonpit.rpc.Message[]? of a batch
+---@field attachments string[]?
 
 local EXACT = 1 << 53 -- a larger id would be answered as another
 local GLIMPSE = 256

@@ -26,13 +26,16 @@ end
 ---@param state moonpit.serve.State
 ---@return table<string, moonpit.rpc.Handler>
 local function handlers_for(state)
-  local handlers = {}
+  local handlers, attaches = {}, false
   for name, method in pairs(methods) do
-    handlers[name] = function(params)
-      return values.export(method(state, values.import(params)))
+    handlers[name] = function(params, call)
+      local result = method(state, values.import(params, call.attachments))
+      call.reply_attachments = attaches and not call.batch and {} or nil
+      return values.export(result, call.reply_attachments, name == "sandbox.download_files")
     end
   end
-  function handlers.hello()
+  function handlers.hello(params)
+    attaches = attaches or params.attachments == true
     return { protocol = serve.PROTOCOL, version = moonpit.version, methods = tables.keys(handlers) }
   end
   function handlers.cancel(params, call)
@@ -61,6 +64,7 @@ function serve.run(new_server, connect)
     methods = handlers,
     notifications = handlers,
     max_line = MAX_LINE,
+    attachments = true,
     describe = describe,
     log = log,
   }

@@ -7,24 +7,31 @@ local json = require "moonpit.base.json"
 
 local values = {}
 
-local BYTES = "$bytes"
+local BYTES, ATTACHMENT = "$bytes", "$attachment"
+local WORTH_ATTACHING = 8 << 10
 local PRIVATE = { class = true, cause = true, traceback = true, unwinding = true }
 
 --- Unwraps bytes, and leaves out members that are null. The value is changed in place.
 ---@param value any
+---@param attachments string[]?
 ---@return any
-function values.import(value)
+function values.import(value, attachments)
   if value == json.null then check.fail("a list cannot hold null; leave the item out") end
   if type(value) ~= "table" then return value end
   local wrapped = value[BYTES]
   if wrapped ~= nil and next(value, (next(value))) == nil then
     return type(wrapped) == "string" and core.from_base64(wrapped) or check.fail('"%s" must be base64, padded', BYTES)
   end
+  local index = value[ATTACHMENT]
+  if index ~= nil and next(value, (next(value))) == nil then
+    local attached = attachments and math.type(index) == "integer" and attachments[index + 1]
+    return attached or check.fail('"%s" must count from 0 among those sent just before this line', ATTACHMENT)
+  end
   for key, item in pairs(value) do
     if item == json.null and type(key) == "string" then
       value[key] = nil
     else
-      value[key] = values.import(item)
+      value[key] = values.import(item, attachments)
     end
   end
   return value
@@ -55,18 +62,33 @@ local function describe_error(err)
   return described
 end
 
+---@param bytes string
+---@param attachments string[]?
+---@param holds_files boolean?
+---@return string|table
+local function export_bytes(bytes, attachments, holds_files)
+  if #bytes < WORTH_ATTACHING then attachments = nil end
+  if not (attachments and holds_files) and utf8.len(bytes) then return bytes end
+  if not attachments then return { [BYTES] = core.to_base64(bytes) } end
+  attachments[#attachments + 1] = bytes
+  return { [ATTACHMENT] = #attachments - 1 }
+end
+
 --- A copy that JSON can hold without loss. What moonpit returns as an empty table is a list.
 ---@param value any
+---@param attachments string[]? takes long strings that are not UTF-8
+---@param holds_files boolean? and those that are, since the peer wants their bytes
 ---@return any
-function values.export(value)
+function values.export(value, attachments, holds_files)
   local kind = type(value)
-  if kind == "string" then return utf8.len(value) and value or { [BYTES] = core.to_base64(value) } end
+  if kind == "string" then return export_bytes(value, attachments, holds_files) end
   if kind ~= "table" then return value end
-  if errors.is(value) then return describe_error(value) end
-  if getmetatable(value) == Container then return describe_container(value) end
+  local class = getmetatable(value)
+  if class == Container then return describe_container(value) end
+  if class and errors.is(value) then return describe_error(value) end
   local copy = {}
   for key, item in pairs(value) do
-    copy[key] = values.export(item)
+    copy[key] = values.export(item, attachments, holds_files)
   end
   return next(copy) == nil and json.list(copy) or copy
 end

@@ -2,7 +2,7 @@
 
 A thread that waits for a reply reads the socket itself, and passes on what it finds for others, so a lone caller never
 changes threads. Two threads of the connection's own do what no caller can wait for: one reads for asyncio tasks and
-abandoned calls, and one writes what the socket does not take at once.
+abandoned calls, and one writes what is long, or finds the socket full.
 """
 
 import asyncio
@@ -18,12 +18,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from moonpit import _wire
+from moonpit._inbox import Gibberish, Inbox
 from moonpit._wire import Json
 from moonpit.errors import ProgramError
 
 MAX_MESSAGE = 384 << 20
 
-_CHUNK = 64 << 10
+_SEND_BUFFER = 1 << 20
+_INDIVISIBLE = 16 << 10  # Linux takes this much whole or not at all, so Ctrl-C cannot leave half a message
 _EXIT_PATIENCE = 60
 _OPENERS = ("sandbox.open", "sandbox.managed")
 
@@ -50,6 +52,8 @@ class Connection:
     def __init__(self, program: str) -> None:
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(None)  # whatever socket.setdefaulttimeout was told
+        for end in (self._socket, theirs):
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER)
         try:
             # In a session of its own, Ctrl-C reaches only Python, which may want to go on.
             self.process = subprocess.Popen(
@@ -73,9 +77,11 @@ class Connection:
         self._calls: dict[int, _Call] = {}
         self._unattended: set[int] = set()  # calls for which no caller's thread will read
         self._reader: int | None = None
-        self._received = bytearray()
-        self._unsent: deque[memoryview] = deque()
+        self._inbox = Inbox(self._socket)
+        self._unsent: deque[bytes] = deque()
         self._dropped: deque[int] = deque()
+        with self._lock:
+            self._send(_wire.encode("hello", {"attachments": True}))
         for work in (self._read_for_others, self._write_for_others):
             threading.Thread(target=work, name="moonpit", daemon=True).start()
 
@@ -133,8 +139,8 @@ class Connection:
         return _wire.result_of(call.reply)
 
     def _begin(self, call: _Call, params: Json) -> None:
-        line = _wire.encode(call.method, params, call.id)
-        if len(line) > MAX_MESSAGE:
+        pieces = _wire.encode(call.method, params, call.id)
+        if sum(map(len, pieces)) > MAX_MESSAGE:
             raise ValueError(f"the request is over {MAX_MESSAGE >> 20} MiB; send a file that large with upload")
         with self._lock:
             if self.ended:
@@ -142,7 +148,7 @@ class Connection:
             while self._dropped:
                 self._send(_wire.encode("sandbox.close", {"sandbox": self._dropped.popleft()}))
             self._calls[call.id] = call
-            self._send(line)
+            self._send(pieces)
             if call.arrived is not None:
                 self._unattended.add(call.id)
                 self._needs_reader.notify()
@@ -163,19 +169,20 @@ class Connection:
         if call.method in _OPENERS and call.reply and "result" in call.reply:
             self._send(_wire.encode("sandbox.close", {"sandbox": call.reply["result"]["sandbox"]}))
 
-    def _send(self, line: bytes) -> None:
+    def _send(self, pieces: list[bytes]) -> None:
         """Never waits. The lock must be held."""
-        sent = 0
-        if not self._unsent:
+        if not self._unsent and len(pieces) == 1 and len(pieces[0]) <= _INDIVISIBLE:
             try:
-                sent = self._socket.send(line, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+                sent = self._socket.send(pieces[0], socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+                if sent == len(pieces[0]):
+                    return
+                pieces = [pieces[0][sent:]]
             except BlockingIOError:
                 pass
             except OSError:
                 return  # the reader will find the end
-        if sent < len(line):
-            self._unsent.append(memoryview(line)[sent:])
-            self._needs_writer.notify()
+        self._needs_writer.notify()  # first, so that an interruption cannot leave the pieces unnoticed
+        self._unsent.extend(pieces)
 
     def _write_for_others(self) -> None:
         while True:
@@ -213,26 +220,17 @@ class Connection:
                         self._turn.notify_all()
 
     def _receive(self) -> None:
-        """Reads until a line is whole, and delivers every such line."""
-        received, searched = self._received, 0
-        while (end := received.find(b"\n", searched)) < 0:
-            searched = len(received)
-            try:
-                received += self._socket.recv(_CHUNK)
-            except OSError as error:
-                if not (self.ended or isinstance(error, ConnectionError)):
-                    raise  # from a signal's handler
-            if len(received) == searched:
-                return self._end(self.ended or self._cause_of_death())
-        while end >= 0:
-            try:
-                message = _wire.decode(received[:end])
-            except ValueError:
-                self.process.terminate()
-                return self._end("wrote something that is not its protocol")
-            self._deliver(message)
-            del received[: end + 1]
-            end = received.find(b"\n")
+        """Reads until a message is whole, and delivers it."""
+        try:
+            self._inbox.deliver_next(self._deliver)
+        except (EOFError, ConnectionError):
+            self._end(self.ended or self._cause_of_death())
+        except Gibberish:
+            self.process.terminate()
+            self._end("wrote something that is not its protocol")
+        except OSError:
+            if not self.ended:
+                raise  # from a signal's handler
 
     def _deliver(self, message: Json) -> None:
         if message.get("method") == "log":

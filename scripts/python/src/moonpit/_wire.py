@@ -3,7 +3,8 @@
 import base64
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from moonpit import errors
@@ -12,13 +13,18 @@ VERSION = 1
 
 Json = dict[str, Any]
 
-_BYTES = "$bytes"
+_BYTES, _ATTACHMENT = "$bytes", "$attachment"
+_WORTH_ATTACHING = 8 << 10
 _INVALID_PARAMS = -32602
 
 
-def _wrap(value: object) -> object:
+def _wrap(attachments: list[bytes], value: object) -> object:
     if isinstance(value, bytes | bytearray | memoryview):
-        return {_BYTES: base64.b64encode(value).decode("ascii")}
+        content = bytes(value)  # it is sent later, and must not change meanwhile
+        if len(content) < _WORTH_ATTACHING:
+            return {_BYTES: base64.b64encode(content).decode("ascii")}
+        attachments.append(content)
+        return {_ATTACHMENT: len(attachments) - 1}
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, Mapping):
@@ -26,7 +32,9 @@ def _wrap(value: object) -> object:
     raise TypeError(f"moonpit cannot take a {type(value).__name__}; give text, bytes, numbers, lists or dicts")
 
 
-def _unwrap(members: Json) -> object:
+def _unwrap(attachments: Sequence[bytes], members: Json) -> object:
+    if len(members) == 1 and _ATTACHMENT in members:
+        return attachments[members[_ATTACHMENT]]
     return base64.b64decode(members[_BYTES]) if len(members) == 1 and _BYTES in members else members
 
 
@@ -40,24 +48,27 @@ def _escaped_names_as_bytes(value: object) -> object:
     return value
 
 
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_wrap).encode
-_decode = json.JSONDecoder(object_hook=_unwrap).decode
+def _frame(message: Json) -> list[bytes]:
+    attachments: list[bytes] = []
+    wrap = partial(_wrap, attachments)
+    line = json.dumps(message, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=wrap) + "\n"
+    return [piece for content in attachments for piece in (b"#%d\n" % len(content), content)] + [line.encode()]
 
 
-def encode(method: str, params: Json, request_id: int | None = None) -> bytes:
-    """A request, or without an id a notification."""
+def encode(method: str, params: Json, request_id: int | None = None) -> list[bytes]:
+    """A request, or without an id a notification, as pieces to send in order."""
     message: Json = {"jsonrpc": "2.0", "method": method, "params": params}
     if request_id is not None:
         message["id"] = request_id
     try:
-        return (_encode(message) + "\n").encode()
+        return _frame(message)
     except UnicodeEncodeError:
-        return (_encode({**message, "params": _escaped_names_as_bytes(params)}) + "\n").encode()
+        return _frame({**message, "params": _escaped_names_as_bytes(params)})
 
 
-def decode(line: bytes | bytearray) -> Json:
+def decode(line: bytes | bytearray, attachments: Sequence[bytes] = ()) -> Json:
     """Raises ValueError for what is no message."""
-    message = _decode(line.decode())
+    message = json.loads(line.decode(), object_hook=partial(_unwrap, attachments) if b'{"$' in line else None)
     if not isinstance(message, dict):
         raise ValueError("it is not an object")
     return message
