@@ -22,6 +22,7 @@ local search = {}
 ---@field cut boolean
 
 local MAX_LINE = 2000
+local MAX_RESULT = 64 << 20 -- a count alone would let long paths and lines fill gigabytes
 
 --- Gives each item of a request to `on_item`, and returns whether the list was cut short.
 ---@param channel moonpit.GuestChannel
@@ -33,12 +34,13 @@ local MAX_LINE = 2000
 ---@return boolean truncated
 local function each_item(channel, operation, root, arguments, most, on_item)
   local stream <close> = channel.connection:request(operation, root .. "\0" .. arguments)
-  local deadline = loop.deadline(channel.patience)
+  local deadline, room = loop.deadline(channel.patience), MAX_RESULT
   while true do
     local kind, item = stream:next(deadline)
     if not item then return stream:fields("B", root, deadline) ~= 0 end
-    most = most - 1
+    most, room = most - 1, room - #item
     if kind ~= protocol.frame.ITEM or most < 0 then stream:reject("more than was asked for") end
+    if room < 0 then return true end
     on_item(stream, item)
   end
 end

@@ -14,7 +14,7 @@ local survey = {}
 ---@field excluded boolean only its path and type are known
 ---@field private_inode boolean it is this user's and has no other name, so its mode and time can be set alone
 
-local MAX_MOUNT_TABLE = 16 << 20
+local MAX_MOUNT_TABLE, MAX_MOUNTS = 16 << 20, 100000 -- the second is Linux's own
 local LARGEST_SIGN_COUNT = 1 << 20 -- signs of life in a row, each for 64 MiB
 
 --- Visits everything below `path`, each folder just before what is in it.
@@ -63,6 +63,7 @@ function survey:mounts(path)
   for line in stream:gather(MAX_MOUNT_TABLE, deadline):gmatch("[^\n]+") do
     local point = line:match("^[^ ]* (/[^ ]*)")
     points[#points + 1] = point and point:gsub("\\([0-3][0-7][0-7])", from_octal)
+    if #points > MAX_MOUNTS then stream:reject("more mounts than there can be") end
   end
   return points, (stream:fields("<s4", path, deadline))
 end
