@@ -4,6 +4,19 @@ local core = require "moonpit.core"
 local text = {}
 
 local MAX_QUOTED = 300
+local CRUMB = 256
+
+--- Adds to a list of parts. Small ones are joined, since each slot costs more than a few bytes do.
+---@param parts string[]
+---@param bytes string
+function text.collect(parts, bytes)
+  local last = parts[#parts]
+  if last and #last + #bytes <= CRUMB then
+    parts[#parts] = last .. bytes
+  else
+    parts[#parts + 1] = bytes
+  end
+end
 
 ---@param byte integer?
 ---@return boolean

@@ -29,7 +29,7 @@ function Output:add(bytes)
   self.received = self.received + #bytes
   local room = self.cap - self.head_size
   if room > 0 then
-    self.head[#self.head + 1] = #bytes > room and bytes:sub(1, room) or bytes
+    text.collect(self.head, #bytes > room and bytes:sub(1, room) or bytes)
     self.head_size = self.head_size + math.min(#bytes, room)
   end
   if self.tail_cap == 0 then return end

@@ -20,6 +20,7 @@ local FRAME, HEADER, HEADER_SIZE, MAX_PAYLOAD =
 ---@field private explain fun()
 ---@field private violated boolean?
 ---@field private closed boolean?
+---@field private unheard integer
 ---@field private last_id integer
 ---@field private highest_id integer
 local Connection = {}
@@ -29,6 +30,8 @@ local HELLO_START = HEADER:pack(#protocol.MAGIC + 12, FRAME.HELLO, 0) .. protoco
 local HELLO_SIZE = #HELLO_START + 12
 local GREETING_PATIENCE = 30
 local MAX_WORDS = 2000 -- of what an engine says in place of a greeting
+local MAX_UNHEARD = 1 << 15 -- frames queued on a full link: several for every stream that a guest can have open
+local CRUMB = 1024 -- a frame that trickles in is passed on in pieces of at least this, since each costs a stream slots
 local FROM_GUEST =
   { [FRAME.DATA] = true, [FRAME.STDERR] = true, [FRAME.ITEM] = true, [FRAME.CREDIT] = true, [FRAME.RESULT] = true }
 
@@ -36,6 +39,8 @@ local FROM_GUEST =
 ---@param id integer
 ---@param payload string
 function Connection:send(kind, id, payload)
+  self.unheard = self.link:has_room(self) and 0 or self.unheard + 1
+  if self.unheard > MAX_UNHEARD then return self:fail("the guest has stopped reading") end
   self.link:send(HEADER:pack(#payload, kind, id))
   self.link:send(payload)
 end
@@ -77,6 +82,7 @@ end
 ---@return fun(bytes: string)
 function Connection:frame_reader()
   local kind, stream, pieces, uncredited = 0, nil, {}, 0 ---@type integer, moonpit.Stream?, string[], integer
+  local crumbs = ""
 
   local function on_header(header)
     local length, id
@@ -96,7 +102,12 @@ function Connection:frame_reader()
 
   local function on_piece(piece, last)
     if self.failure or not stream then return end
-    if kind == FRAME.DATA or kind == FRAME.STDERR then return stream:accept(kind, piece, last) end
+    if kind == FRAME.DATA or kind == FRAME.STDERR then
+      piece, crumbs = crumbs .. piece, ""
+      if last or #piece >= CRUMB then return stream:accept(kind, piece, last) end
+      crumbs = piece
+      return
+    end
     pieces[#pieces + 1] = piece
     if not last then return end
     stream:accept(kind, #pieces == 1 and piece or table.concat(pieces), true)
@@ -113,6 +124,7 @@ end
 ---@return string? problem
 function Connection.open(link, explain)
   local self = setmetatable({ link = link, explain = explain, streams = {}, last_id = 0, highest_id = 0 }, Connection)
+  self.unheard = 0
   local heard, complaints, feed = "", "", nil
   local function greet(bytes)
     heard = heard .. bytes

@@ -4,6 +4,7 @@ local errors = require "moonpit.errors"
 local file_error = require "moonpit.base.file_error"
 local loop = require "moonpit.loop"
 local protocol = require "moonpit.channel.guest.protocol"
+local text = require "moonpit.base.text"
 
 local FRAME, STATUS, WINDOW, MAX_PAYLOAD = protocol.frame, protocol.status, protocol.STREAM_WINDOW, protocol.MAX_PAYLOAD
 
@@ -98,7 +99,8 @@ function Stream:gather(limit, deadline)
   while true do
     local _, bytes = self:next(deadline)
     if not bytes then return table.concat(parts) end
-    parts[#parts + 1], size = bytes, size + #bytes
+    text.collect(parts, bytes)
+    size = size + #bytes
     if size > limit then self:reject("more than was asked for") end
   end
 end
