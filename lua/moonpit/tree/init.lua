@@ -86,6 +86,12 @@ function tree.admit(entry, depth, settings)
   return verdict
 end
 
+---@param path string of an entry whose folder did not come before it
+function tree.refuse_stray(path)
+  local message = "the entry %s does not lie in a folder of its tree; do not trust where it came from"
+  errors.raise("ProtocolError", message:format(text.quote(path)), { path = path })
+end
+
 --- Because an entry must lie directly in a folder that came before it and is still open, none can be written
 --- through a link.
 ---@param path string
@@ -96,9 +102,7 @@ local function leave_folders_before(path, open, sink)
   while #open > 0 and open[#open].path ~= parent do
     sink:leave(table.remove(open))
   end
-  if #open > 0 and paths.descends(path) then return end
-  local message = "the entry %s does not lie in a folder of its tree; do not trust where it came from"
-  errors.raise("ProtocolError", message:format(text.quote(path)), { path = path })
+  if #open == 0 or not paths.descends(path) then tree.refuse_stray(path) end
 end
 
 ---@param source moonpit.Source

@@ -88,6 +88,14 @@ end
 
 format.MARK = format.pax("g", "comment=moonpit snapshot " .. format.VERSION)
 
+--- Raises if a record of this size would not fit.
+---@param size integer
+---@param name string
+function format.require_room(size, name)
+  if size <= format.MAX_RECORD then return end
+  error(file_error.new("too_large", name, "would leave out too many entries to record; exclude them by pattern"))
+end
+
 --- Ends a snapshot whose bytes so far are in `digest`.
 ---@param record moonpit.SnapshotRecord
 ---@param digest moonpit.core.Digest
@@ -101,9 +109,7 @@ function format.seal(record, digest, name)
   end
   local encoded = json.encode(lists)
   encoded = encoded .. (" "):rep(-(#encoded + 1 + LAST_LINE) % BLOCK) .. "\n"
-  if #encoded > format.MAX_RECORD then
-    error(file_error.new("too_large", name, "would leave out too many entries to record; exclude them by pattern"))
-  end
+  format.require_room(#encoded, name)
   local sha256 = text.hex(digest:add(encoded):finish())
   return ("%s%010d %s\n"):format(encoded, #encoded, sha256), sha256
 end

@@ -32,6 +32,7 @@ local restore = {}
 
 local OWNER_ALL, ROOT_MODE = tonumber("700", 8), tonumber("755", 8)
 local MAX_PATH, ENAMETOOLONG, NONE = 4095, 36, {}
+local ENTRY_BYTES = 512 -- of a new path and a target, for which an entry counts once more toward max_entries
 
 --- Takes the snapshot's entries past the policy, without their content.
 ---@param comparison moonpit.Comparison
@@ -118,12 +119,16 @@ local function survey(comparison)
   local root = place.channel:stat(place.root, true)
   root.path = ""
   local plan = Plan.new(comparison.wanted, root)
+  local folders = { [""] = true }
   local function visit(live)
-    seen = seen + 1
+    local size = (comparison.wanted[live.path] and 0 or #live.path) + #(live.target or "")
+    seen = seen + 1 + size // ENTRY_BYTES
     if seen - #comparison.order > comparison.settings.max_entries then
       error(file_error.new("too_large", place.root, "has gained over max_entries; raise that, or delete some"))
     end
     if passed_over and paths.within(live.path, passed_over) then return end
+    if not folders[paths.split(live.path)] then tree.refuse_stray(live.path) end
+    folders[live.path] = live.type == "directory" or nil
     passed_over = (live.excluded or comparison.spared[live.path]) and live.path or nil
     if passed_over then return plan:leave_alone(live.path) end
     plan:compare(live)

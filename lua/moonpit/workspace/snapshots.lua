@@ -3,6 +3,7 @@ local Snapshot = require "moonpit.workspace.snapshot"
 local Writer = require "moonpit.workspace.writer"
 local check = require "moonpit.base.check"
 local file_error = require "moonpit.base.file_error"
+local format = require "moonpit.workspace.format"
 local restore = require "moonpit.workspace.restore"
 local scope = require "moonpit.workspace.scope"
 local stores = require "moonpit.workspace.store"
@@ -61,8 +62,11 @@ function snapshots.save(context, name, options)
   local record = { exclude = place.exclude, omitted = tables.keys(place.omitted), skipped = {} }
   local settings = scope.settings(context, "download", place.root, options)
   settings.on_progress = options.on_progress
+  local skipped_size = 0
   function settings.on_skip(path)
     if path == "" then error(file_error.new("permission_denied", place.root, "was skipped by the entry hook")) end
+    skipped_size = skipped_size + #path
+    format.require_room(skipped_size, name)
     table.insert(record.skipped, path)
   end
   local counts, sha256
