@@ -26,8 +26,21 @@ static int core_precedes(lua_State *L) {
   return 1;
 }
 
+/* Lua's own plain search compares the needle afresh at each place, which on repetitive text is quadratic. */
+static int core_find(lua_State *L) {
+  size_t size, needle_size;
+  const char *bytes = luaL_checklstring(L, 1, &size), *needle = luaL_checklstring(L, 2, &needle_size);
+  size_t skipped = (size_t)luaL_optinteger(L, 3, 1) - 1;
+  const char *found = skipped <= size ? memmem(bytes + skipped, size - skipped, needle, needle_size) : NULL;
+  if (found)
+    lua_pushinteger(L, found - bytes + 1);
+  else
+    luaL_pushfail(L);
+  return 1;
+}
+
 int luaopen_moonpit_core(lua_State *L) {
-  static const luaL_Reg functions[] = {{"guest", core_guest}, {"precedes", core_precedes}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"guest", core_guest}, {"precedes", core_precedes}, {"find", core_find}, {NULL, NULL}};
   luaL_newlib(L, functions);
   moonpit_add_loop(L);
   moonpit_add_transfer(L);

@@ -233,6 +233,13 @@ function core.sha256() end
 ---@return string
 function core.random(size) end
 
+--- Where `needle` first stands, at or after `from`, in linear time.
+---@param bytes string
+---@param needle string
+---@param from integer?
+---@return integer?
+function core.find(bytes, needle, from) end
+
 ---@param bytes string
 ---@return string
 function core.to_base64(bytes) end

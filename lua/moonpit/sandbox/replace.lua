@@ -1,4 +1,5 @@
 -- Replaces text in a file's bytes as `read` shows them, and leaves every other byte as it is.
+local core = require "moonpit.core"
 local encoding = require "moonpit.base.encoding"
 local file_error = require "moonpit.base.file_error"
 local text = require "moonpit.base.text"
@@ -17,12 +18,12 @@ end
 ---@param path string
 ---@return integer[] starts
 local function find_all(flat, old, path)
-  local starts, at = {}, flat:find(old, 1, true)
+  local starts, at = {}, core.find(flat, old)
   while at do
     if #starts == MAX_OCCURRENCES then
       error(file_error.new("too_large", path, "has over a million matches; use sed"))
     end
-    starts[#starts + 1], at = at, flat:find(old, at + #old, true)
+    starts[#starts + 1], at = at, core.find(flat, old, at + #old)
   end
   return starts
 end
@@ -60,7 +61,7 @@ end
 ---@return moonpit.Error
 local function absence(flat, old, path)
   local bare, bare_old = #flat <= MAX_COMPARED and without_spaces(flat) or "", without_spaces(old)
-  local near = bare_old:find("[^\n]") and bare:find(bare_old, 1, true)
+  local near = bare_old:find("[^\n]") and core.find(bare, bare_old)
   local hint = near
     and (" (at line %d only spaces or tabs differ)"):format(1 + select(2, bare:sub(1, near - 1):gsub("\n", "")))
   local advice = "does not have the text %s%s; read the file, and copy the text exactly"
