@@ -6,6 +6,16 @@ local text = require "moonpit.base.text"
 
 local MAX_OCCURRENCES, MAX_RESULT = 1000000, 256 << 20
 local LINES_NAMED, SNIFFED, MAX_COMPARED = 10, 8192, 1 << 20
+local SHORT = 64 -- bytes of text for which Lua's own search is the cheaper to start, and cannot be slow
+
+---@param content string
+---@param wanted string
+---@param from integer
+---@return integer?
+local function find(content, wanted, from)
+  if #wanted > SHORT then return core.find(content, wanted, from) end
+  return (content:find(wanted, from, true))
+end
 
 ---@param content string
 ---@return string
@@ -18,12 +28,12 @@ end
 ---@param path string
 ---@return integer[] starts
 local function find_all(flat, old, path)
-  local starts, at = {}, core.find(flat, old)
+  local starts, at = {}, find(flat, old, 1)
   while at do
     if #starts == MAX_OCCURRENCES then
       error(file_error.new("too_large", path, "has over a million matches; use sed"))
     end
-    starts[#starts + 1], at = at, core.find(flat, old, at + #old)
+    starts[#starts + 1], at = at, find(flat, old, at + #old)
   end
   return starts
 end
@@ -61,7 +71,7 @@ end
 ---@return moonpit.Error
 local function absence(flat, old, path)
   local bare, bare_old = #flat <= MAX_COMPARED and without_spaces(flat) or "", without_spaces(old)
-  local near = bare_old:find("[^\n]") and core.find(bare, bare_old)
+  local near = bare_old:find("[^\n]") and find(bare, bare_old, 1)
   local hint = near
     and (" (at line %d only spaces or tabs differ)"):format(1 + select(2, bare:sub(1, near - 1):gsub("\n", "")))
   local advice = "does not have the text %s%s; read the file, and copy the text exactly"
