@@ -1,0 +1,111 @@
+-- Whatever a guest answers, a public call gives a result or an error object. The first byte picks the call. Then come
+-- frames, each a type and a payload with one byte of length; a result passes the turn to the next request.
+local errors = require "moonpit.errors"
+local liar = require "tests.support.lying_guest"
+local protocol = require "moonpit.channel.guest.protocol"
+local tree = require "moonpit.tree"
+
+local FRAME = protocol.frame
+
+local function nothing() end
+
+local function drain(_, _, read)
+  repeat
+  until not read()
+end
+
+local function method(name, ...)
+  local arguments = { ... }
+  return function(box)
+    return box[name](box, table.unpack(arguments))
+  end
+end
+
+--- A download, with nothing written.
+local function download(box)
+  local settings = { root = "/", direction = "download", excluded = { "x*" }, max_bytes = 999, max_entries = 99 }
+  settings.policy = box.context.client.policy
+  local sink = { add = drain, leave = nothing, finish = nothing }
+  return errors.attempt(tree.copy, box.context:channel({}):source("/", {}), sink, settings)
+end
+
+local function spawn(box)
+  local process, err = box:spawn("a", { tty = true })
+  if not process then return nil, err end
+  return process:read { max_tokens = 9 }
+end
+
+local function frame(kind, payload)
+  return ("Bs1"):pack(FRAME[kind], payload)
+end
+
+local function result(format, ...)
+  return frame("RESULT", ("<I4" .. format):pack(0, ...))
+end
+
+local FOLDER, DONE = result("c36", liar.stat("directory")), result("c40", "")
+local STATE = ("<i8i8Bc16"):pack(0, 2, 1, "")
+local CALLS = {
+  { method("execute", "a", { keep = "ends", max_output_size = 60 }), frame("DATA", "a") .. DONE },
+  { method("read", "a"), frame("DATA", "a\nb") .. result("Bi8", 1, 2) },
+  { method("edit", "a", "a", "b"), frame("DATA", "a\r\n") .. DONE .. DONE },
+  { method("ls"), frame("ITEM", liar.entry("a", "symlink", { target = "b" })) .. DONE },
+  { method("glob", "*"), frame("ITEM", "a/b") .. DONE },
+  {
+    method("grep", "a", { context = 1 }),
+    frame("ITEM", ("<s4i8Bs4i8Bs4"):pack("a", 1, 0, "b", 2, 1, "a")) .. DONE,
+  },
+  { method("processes"), result("s4s4Bc33", "a1", "cat", 1, STATE) },
+  { spawn, FOLDER .. DONE .. frame("DATA", "ab") .. result("c33", STATE) },
+  {
+    download,
+    FOLDER
+      .. frame("ITEM", liar.entry("a", "directory"))
+      .. frame("ITEM", liar.entry("a/b", "file", { size = 1 }))
+      .. frame("DATA", "c")
+      .. DONE,
+  },
+  {
+    method("diff", "tests/fixtures/snapshot-1.tar.gz"),
+    frame("DATA", "a /work/m\\040n\n")
+      .. result("s4", "/work")
+      .. frame("DATA", "moonpit ephemeral 1\0/work/e\0")
+      .. DONE
+      .. FOLDER
+      .. frame("ITEM", liar.surveyed("a", "directory"))
+      .. frame("ITEM", liar.surveyed("a/b", "file", 1))
+      .. DONE,
+  },
+  {
+    method("apply", { entries = { a = { content = "b", owner = "me:us" } } }),
+    frame("DATA", "me:x:1:2\n") .. DONE .. frame("DATA", "us:x:3:\n") .. DONE .. result("I4I4I4", 0, 0, 255) .. DONE:rep(4),
+  },
+  { method("apply_patch", "--- a\n+++ a\n@@ -1 +1 @@\n-a\n+b\n"), result("c36", liar.stat("file")) .. frame("DATA", "a\n") .. DONE:rep(4) },
+}
+
+local seeds = {}
+for index, call in ipairs(CALLS) do
+  seeds[index] = string.char(index - 1) .. call[2]
+end
+
+return {
+  seeds = seeds,
+  run = function(bytes)
+    local at = 2
+    local function answer(reply)
+      while at < #bytes do
+        local kind, length = bytes:byte(at, at + 1)
+        local payload = bytes:sub(at + 2, at + 1 + length)
+        at = at + 2 + length
+        reply:say(kind, payload)
+        if kind == FRAME.RESULT then return end
+      end
+      reply.link.listener.on_end()
+    end
+    local box <close>, guest = liar.sandbox { other = answer }
+    local value, err = CALLS[(bytes:byte() or 0) % #CALLS + 1][1](box)
+    assert(not guest.fault, guest.fault)
+    assert(value or errors.is(err), "neither a result nor an error object")
+    return value, err
+  end,
+}
