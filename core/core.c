@@ -40,7 +40,8 @@ static int core_find(lua_State *L) {
 }
 
 int luaopen_moonpit_core(lua_State *L) {
-  static const luaL_Reg functions[] = {{"guest", core_guest}, {"precedes", core_precedes}, {"find", core_find}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"guest", core_guest}, {"precedes", core_precedes}, {"find", core_find}, {NULL, NULL}};
   luaL_newlib(L, functions);
   moonpit_add_loop(L);
   moonpit_add_transfer(L);
