@@ -135,10 +135,20 @@ function Container:require_running(settle)
   errors.raise("SandboxGoneError", message:format(self.name), details)
 end
 
+--- Whether moonpit's labels only came with its image, as they do with one that was committed from a sandbox. This
+--- asks the engine, and raises if that fails.
+---@return boolean
+function Container:inherits_labels()
+  local labels = self.labels
+  local image = labels[names.CREATOR] and self.state.details.Image and self.client.backend:image_labels(self.state)
+  if not (image and image[names.CREATOR]) then return false end
+  return image[names.FINGERPRINT] == labels[names.FINGERPRINT] and image[names.NONCE] == labels[names.NONCE]
+end
+
 --- Whether moonpit, or agent-container-sandbox, created it.
 ---@return boolean
 function Container:is_ours()
-  return self.labels[names.CREATOR] == names.CREATOR_VALUE
+  return self.labels[names.CREATOR] == names.CREATOR_VALUE and not self:inherits_labels()
 end
 
 ---@return string

@@ -190,7 +190,7 @@ end
 ---@param container moonpit.Container
 ---@return table
 function Provisioner.reuse_request(client, spec, container)
-  local request = { spec = spec, container = container }
+  local request = { spec = spec, container = container, inherited = container:inherits_labels() }
   request.fingerprints = { fingerprint(client, spec), fingerprint(client, spec, true) }
   local drifted, image_changed = client.backend:compare(container.state, spec)
   request.drifted, request.image_changed = overrides.excuse(drifted, container.labels), image_changed

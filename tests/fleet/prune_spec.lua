@@ -163,6 +163,32 @@ describe("pruning", function()
     assert.matches('"image":"committed"', must(box:state()), 1, true)
   end)
 
+  support.it("tells an image's heir from a container that moonpit made of the same image and spec", function()
+    local client <close>, provisioner = connect()
+    local _ <close> = remove_all(client)
+    local api = client.backend.api
+    local function commit(id)
+      api:call("POST", "/commit", { query = { container = id, repo = "tagged" } })
+    end
+    local function spec(name)
+      return { image = "tagged", name = name, service = { command = "sleep 60" } }
+    end
+    commit(create(client, "base"))
+    commit(must(provisioner:provision(spec("first"))).id)
+    local second = must(provisioner:provision(spec("second")))
+    assert.is_true(must(provisioner:find("second")):is_ours())
+
+    local body = { Image = second.state.details.Image, Entrypoint = { "sleep", "60" } }
+    body.HostConfig = { NetworkMode = "none" }
+    api:call("POST", "/containers/create", { query = { name = "heir" }, json = body })
+    local heir = must(must(provisioner:find("heir")):start())
+    assert.is_false(heir:is_ours())
+    local err = support.fails("SpecMismatchError", provisioner:get_or_create(spec("heir")))
+    assert.equal("not_created_by_library", err.reason)
+    local box <close> = must(moonpit.sandbox(heir))
+    support.fails("no_service", box:start_service())
+  end)
+
   support.it("leaves a container that a peer starts between the inspection and the removal", function()
     local client <close>, provisioner = connect()
     local _ <close> = remove_all(client)

@@ -27,6 +27,7 @@ local function declared(container)
   if not (labels[names.SERVICE] and ("," .. (labels[names.FIELDS] or "")):find(",service=", 1, true)) then
     return nil
   end
+  if not container.spec and container:inherits_labels() then return nil end
   local given = json.decode(labels[names.SERVICE])
   local ok, valid = pcall(rules.SERVICE.accepts, given)
   if not (ok and valid and given) then return nil end

@@ -17,7 +17,7 @@ local WORDS = {
 ---@return string[]? fields
 local function mismatch(request)
   local labels = request.container.labels
-  if labels[names.CREATOR] ~= names.CREATOR_VALUE then return "not_created_by_library" end
+  if labels[names.CREATOR] ~= names.CREATOR_VALUE or request.inherited then return "not_created_by_library" end
   if not labels[names.FINGERPRINT] then return "no_fingerprint" end
   if not tables.contains(request.fingerprints, labels[names.FINGERPRINT]) then
     local recorded = labels[names.FIELDS]

@@ -9,5 +9,6 @@ return {
   SPEC = "moonpit.spec",
   LIFETIME = "moonpit.lifetime",
   SERVICE = "moonpit.service",
+  NONCE = "moonpit.nonce",
   HELPER = "moonpit.helper",
 }
