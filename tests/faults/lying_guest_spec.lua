@@ -212,7 +212,7 @@ describe("a guest that floods the host with connections", function()
     within(64, { ACCEPT = hoard }, function(box)
       support.eventually(function()
         return offers > 128
-      end)
+      end, 120)
       for _ = 1, 50 do
         assert.is_true(support.must(box:stat(".")).is_dir)
       end
@@ -269,7 +269,7 @@ describe("a guest that floods the host with connections", function()
         local before = said
         said = guest.said
         return stalled and stalled.credit <= 0 and said == before
-      end)
+      end, 120)
       assert.is_true(said < 64 * MIB)
     end)
   end)

@@ -2,7 +2,16 @@
 local support = require "tests.support"
 
 describe("a changed byte breaks no property of", function()
-  for _, name in ipairs { "guest_answers", "proxy", "mcp", "serve", "egress_rules", "encoding", "manifest", "engine_answers" } do
+  for _, name in ipairs {
+    "guest_answers",
+    "proxy",
+    "mcp",
+    "serve",
+    "egress_rules",
+    "encoding",
+    "manifest",
+    "engine_answers",
+  } do
     support.it(name, function()
       local target = require("tests.fuzz." .. name)
       math.randomseed(7)

@@ -3,7 +3,13 @@ local egress = require "moonpit.spec.egress"
 local rules = require "moonpit.network.rules"
 
 return {
-  seeds = { "A.test.", "*.a.test:8080", "[::1]:80", "0x7f.1", egress.encode { allow = { "a.test" }, deny = { "b.test" } } },
+  seeds = {
+    "A.test.",
+    "*.a.test:8080",
+    "[::1]:80",
+    "0x7f.1",
+    egress.encode { allow = { "a.test" }, deny = { "b.test" } },
+  },
   run = function(bytes)
     local decoded = egress.decode(bytes)
     assert(not decoded or not next(decoded.routes), "a route from a label")

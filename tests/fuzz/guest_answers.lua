@@ -78,9 +78,17 @@ local CALLS = {
   },
   {
     method("apply", { entries = { a = { content = "b", owner = "me:us" } } }),
-    frame("DATA", "me:x:1:2\n") .. DONE .. frame("DATA", "us:x:3:\n") .. DONE .. result("I4I4I4", 0, 0, 255) .. DONE:rep(4),
+    frame("DATA", "me:x:1:2\n")
+      .. DONE
+      .. frame("DATA", "us:x:3:\n")
+      .. DONE
+      .. result("I4I4I4", 0, 0, 255)
+      .. DONE:rep(4),
   },
-  { method("apply_patch", "--- a\n+++ a\n@@ -1 +1 @@\n-a\n+b\n"), result("c36", liar.stat("file")) .. frame("DATA", "a\n") .. DONE:rep(4) },
+  {
+    method("apply_patch", "--- a\n+++ a\n@@ -1 +1 @@\n-a\n+b\n"),
+    result("c36", liar.stat("file")) .. frame("DATA", "a\n") .. DONE:rep(4),
+  },
 }
 
 local seeds = {}

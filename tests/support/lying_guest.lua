@@ -121,8 +121,8 @@ end
 
 local function nothing() end
 
---- `scripts` has a function for each operation, by name, or `other` for all. Returns a client, its one container, and
---- what the guest saw: the bytes it `said`, the `peak` of the live heap in KiB, its `hang_ups`, and a script's own `fault`.
+--- `scripts` has a function for each operation, by name, or `other` for all. Returns a client, its container, and
+--- what the guest saw: the bytes it `said`, the live heap's `peak` in KiB, its `hang_ups`, and a script's `fault`.
 function liar.client(scripts, spec)
   local guest = { said = 0, unweighed = 0, peak = 0, hang_ups = 0 }
   local state = { id = "liar", name = "liar", status = "running", labels = {}, working_dir = "/work" }
