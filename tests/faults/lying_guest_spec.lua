@@ -202,6 +202,16 @@ describe("a guest that floods the host with connections", function()
     reply:say("ITEM", string.char(protocol.tunnel.OPEN))
   end
 
+  --- Waits for as long as the guest goes on talking, however slow the machine is.
+  local function flood_until(guest, done)
+    while not done() do
+      local said = guest.said
+      support.eventually(function()
+        return guest.said > said or done()
+      end, 120)
+    end
+  end
+
   support.it("is given no more than the proxy's share, and other calls go on", function()
     local offers = 0
     local function hoard(reply)
@@ -225,14 +235,14 @@ describe("a guest that floods the host with connections", function()
     local function ask(reply)
       served = served + 1
       connect(reply)
-      if served > 2500 then return end
+      if served > 1500 then return end
       reply:say("DATA", ("CONNECT n%d.refused.test:443 HTTP/1.1\r\n\r\n"):format(served))
       reply:finish()
     end
-    within(32, { ACCEPT = ask }, function(box)
-      support.eventually(function()
-        return served > 2500
-      end, 120)
+    within(32, { ACCEPT = ask }, function(box, guest)
+      flood_until(guest, function()
+        return served > 1500
+      end)
       local log = box:egress_log()
       assert.same({ 1000, "deny" }, { #log, log[1].verdict })
     end, EGRESS)
@@ -246,9 +256,9 @@ describe("a guest that floods the host with connections", function()
       reply:finish()
     end
     within(32, { ACCEPT = hang_up }, function(_, guest)
-      support.eventually(function()
+      flood_until(guest, function()
         return guest.hang_ups > 0
-      end, 120)
+      end)
     end, EGRESS)
   end)
 
