@@ -45,7 +45,7 @@ local function patching(head, hunk, tail)
   return function(size)
     local patch, file = head .. text_of(size, hunk) .. tail, text_of(size, "line #\n")
     return function()
-      return rewrite(file, parse_patch(patch)[1].hunks, "f")
+      return rewrite(file, assert(parse_patch(patch)[1].hunks), "f")
     end
   end
 end
@@ -151,13 +151,13 @@ local ON_THE_HOST = {
       local body = ("5\r\nhello\r\n"):rep(size) .. "0\r\n\r\n"
       return function()
         local pieces = { "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n" .. body }
-        local from = http_head.buffered {
-          read = function()
-            return table.remove(pieces)
-          end,
-        }
+        local pipe = { write = nothing } ---@type any
+        function pipe.read()
+          return table.remove(pieces)
+        end
+        local from = http_head.buffered(pipe)
         local head = assert(http_head.read_request(from, math.huge))
-        http_head.copy_body(from, { write = nothing }, head.framing, 1, nothing)
+        http_head.copy_body(from, pipe, head.framing, 1, nothing)
       end
     end,
   },
