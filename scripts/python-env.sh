@@ -1,5 +1,7 @@
 #!/usr/bin/env bash
-# Prints the folder of a virtual environment that holds tests/python/requirements.txt, making it the first time.
+# Prints the folder of a virtual environment that holds REQUIREMENTS, making it the first time.
+#
+#   python-env.sh [REQUIREMENTS]   a path from the project's root; tests/python/requirements.txt by default
 #
 # Run it before entering a private engine's network, which reaches no package index.
 set -euo pipefail
@@ -7,7 +9,7 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 cd "$(dirname "$0")/.."
 
-readonly REQUIREMENTS=tests/python/requirements.txt UV=uv==0.13.15
+readonly REQUIREMENTS=${1:-tests/python/requirements.txt} UV=uv==0.13.15
 
 python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || die "this needs python3, 3.11 or later"
 recipe=$({ cat "$REQUIREMENTS" && python3 -c 'import sys; print(sys.version, sys.base_prefix)'; } | sha256sum)
