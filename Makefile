@@ -2,7 +2,7 @@
 # make demo       install what is missing, build, and run the main job in a container
 # make test       the same set-up, then the specs under ASan and UBSan; SPEC=tests/x_spec.lua picks one
 # make test-python  the same set-up, then the tests of the Python package and the MCP server; ARGS go to pytest
-# make bench      the same set-up, then the benchmarks
+# make bench      the same set-up, then the benchmarks; make figures writes their results into docs/performance.md
 # make fuzz       each fuzz target for FUZZ_SECONDS; FUZZ=name picks one
 # make install    honours PREFIX and DESTDIR, as does make uninstall
 # make lint       every checker; make format rewrites the sources
@@ -179,14 +179,26 @@ build/wheel/moonpit: build/gen/guests.o build/gen/wheel/modules.o build/gen/sour
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 WITH_IMAGES := scripts/images.sh --build && scripts/engine.sh with scripts/images.sh --
 
-.PHONY: demo bench test test-python python-environment
+.PHONY: demo bench bench-environment figures test test-python python-environment
 demo: SCRIPT := scripts/examples/main_job.lua
 bench: SCRIPT := scripts/bench/main.lua
-bench: $(if $(filter python,$(or $(ARGS),python)),python-environment)
+# SWE-ReX publishes its server on every address, which a private Docker keeps inside its own network.
+bench: export MOONPIT_ENGINE ?= private
+bench: bench-environment
 demo bench:
 	@scripts/setup.sh demo
 	@$(MAKE) -s $(JOBS) all
 	$(Q)$(WITH_IMAGES) build/moonpit run $(SCRIPT) $(ARGS)
+
+bench-environment:
+	@mkdir -p build/bench
+ifneq ($(filter peers,$(or $(ARGS),peers)),)
+	@scripts/setup.sh python
+	@scripts/python-env.sh scripts/bench/requirements.txt >/dev/null
+endif
+
+figures:
+	$(Q)python3 scripts/bench/python/publish.py
 
 test:
 	@scripts/setup.sh test

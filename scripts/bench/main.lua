@@ -1,16 +1,19 @@
 -- The benchmarks. docs/performance.md gives the method.
 --   moonpit run main.lua [PART...]
-package.path = (arg[0]:match("^(.*)/") or ".") .. "/?.lua;" .. package.path
+local folder = arg[0]:match("^(.*)/") or "."
+package.path = folder .. "/?.lua;" .. package.path
 
+local measure = require "measure"
 local moonpit = require "moonpit"
 
 local IMAGE = "moonpit-test/debian"
 -- Memory comes first, before the others have grown the heap.
-local PARTS = { "memory", "snapshots", "operations", "terminal", "egress", "ports", "stepping", "pool", "python" }
+local PARTS = { "memory", "snapshots", "terminal", "egress", "ports", "stepping", "pool", "peers" }
 
 local client <close> = assert(moonpit.connect())
 local engine = client.backend:info()
 print(("Engine %s, storage %s, %d CPUs, image %s"):format(engine.ServerVersion, engine.Driver, engine.NCPU, IMAGE))
 for _, part in ipairs(arg[1] and arg or PARTS) do
   require(part)(client, IMAGE)
+  measure.save(("%s/../../build/bench/%s.json"):format(folder, part))
 end

@@ -1,4 +1,5 @@
--- Timing, and the table that the benchmarks print.
+-- Timing, and the table that the benchmarks print and save.
+local json = require "moonpit.base.json"
 local moonpit = require "moonpit"
 
 local measure = {}
@@ -52,9 +53,28 @@ end
 
 local ROW = "%-50s %11s %11s %8s  %s"
 
+---@type { title: string, rows: string[][] }[]
+local tables = {}
+
+---@param ... string the cells
+local function add_row(...)
+  print(ROW:format(...))
+  table.insert(tables[#tables].rows, { ... })
+end
+
+--- Writes what has been printed since the last call, if anything, for python/publish.py.
+---@param path string
+function measure.save(path)
+  if not tables[1] then return end
+  local file <close> = assert(io.open(path, "w"))
+  assert(file:write(json.encode(tables)))
+  tables = {}
+end
+
 ---@param title string
 function measure.heading(title)
   print("\n" .. ROW:format(title, "moonpit", "baseline", "ratio", "target"))
+  tables[#tables + 1] = { title = title, rows = {} }
 end
 
 ---@param name string
@@ -64,15 +84,8 @@ end
 function measure.compare(name, ours, theirs, target)
   local ratio = theirs / ours
   local verdict = target and ("%gx, %s"):format(target, ratio >= target and "met" or "MISSED") or ""
-  print(
-    ROW:format(
-      name,
-      measure.duration(ours),
-      measure.duration(theirs),
-      (ratio < 10 and "%.2fx" or "%.0fx"):format(ratio),
-      verdict
-    )
-  )
+  local times = (ratio < 10 and "%.2fx" or "%.0fx"):format(ratio)
+  add_row(name, measure.duration(ours), measure.duration(theirs), times, verdict)
 end
 
 ---@param name string
@@ -80,7 +93,7 @@ end
 ---@param target string?
 ---@param met boolean?
 function measure.report(name, value, target, met)
-  print(ROW:format(name, value, "", "", target and ("%s, %s"):format(target, met and "met" or "MISSED") or ""))
+  add_row(name, value, "", "", target and ("%s, %s"):format(target, met and "met" or "MISSED") or "")
 end
 
 --- A host folder, as `folder.path`, for a `<close>` variable.

@@ -5,12 +5,14 @@ import posixpath
 import tarfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
 
 import docker
-from contestant import MAX_OUTPUT
+from backend import BackendBox
+from contestant import MAX_OUTPUT, Box, engine
 from deepagents.backends.protocol import (
     ExecuteResponse,
     FileDownloadResponse,
@@ -83,6 +85,11 @@ class ExecSandbox(BaseSandbox):
             return FileDownloadResponse(path=path, content=file.read())
 
 
+@cache
+def cpus() -> int:
+    return min(int(engine().info()["NCPU"]), 2)
+
+
 @contextmanager
 def start_stand_in(client: docker.DockerClient, image: str) -> Iterator[ExecSandbox]:
     client.images.get(image)
@@ -92,7 +99,7 @@ def start_stand_in(client: docker.DockerClient, image: str) -> Iterator[ExecSand
         working_dir=WORKING_DIR,
         mem_limit="2g",
         memswap_limit="2g",
-        nano_cpus=min(client.info()["NCPU"], 2) * 10**9,
+        nano_cpus=cpus() * 10**9,
         pids_limit=512,
         network_mode="none",
         cap_drop=["ALL"],
@@ -111,14 +118,17 @@ def start_stand_in(client: docker.DockerClient, image: str) -> Iterator[ExecSand
         container.remove(force=True, v=True)
 
 
-@contextmanager
-def start(image: str) -> Iterator[SandboxBackendProtocol]:
-    with closing(docker.from_env()) as client:
-        if IS_REAL:
-            from agent_container_sandbox import ContainerSpec, ManagedContainerSandbox
+def start(image: str) -> AbstractContextManager[SandboxBackendProtocol]:
+    if not IS_REAL:
+        return start_stand_in(engine(), image)
+    from agent_container_sandbox import ContainerSpec, ManagedContainerSandbox
 
-            managed = ManagedContainerSandbox(client, ContainerSpec(image=image), max_output_size=MAX_OUTPUT)
-        else:
-            managed = start_stand_in(client, image)
-        with managed as sandbox:
-            yield sandbox
+    managed: AbstractContextManager[SandboxBackendProtocol]
+    managed = ManagedContainerSandbox(engine(), ContainerSpec(image=image), max_output_size=MAX_OUTPUT)
+    return managed
+
+
+@contextmanager
+def open_box(image: str) -> Iterator[Box]:
+    with start(image) as sandbox:
+        yield BackendBox(sandbox)

@@ -1,57 +1,56 @@
-"""Times each operation on each contestant, and prints it against moonpit's. docs/performance.md gives the method.
+"""Runs moonpit and its peers on one engine and image, and prints the report. docs/performance.md gives the method.
 
-main.py IMAGE
+main.py BASE_IMAGE
 """
 
-import statistics
+import os
+import platform
 import sys
+import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from pathlib import Path
 
-import baseline
-import ours
-from contestant import Contestant
-from deepagents.backends.protocol import SandboxBackendProtocol
-from operations import OPERATIONS, Operation, prepare
-
-PEERS: dict[str, Contestant] = {"baseline": baseline}
-ROUNDS, TURN_SECONDS = 15, 0.15
-ROW = "{:<50} {:>11} {:>11} {:>8}  {}"
+import image
+import report
+import scale
+import speed
+from contestant import engine
+from results import CONTESTANTS, Results
+from runner import OPEN, Runner
 
 
-def medians(operation: Operation, sandboxes: Sequence[SandboxBackendProtocol]) -> list[float]:
-    """They take turns of equal length, so that a busy moment on the machine slows them all."""
-    samples: list[list[float]] = [[] for _ in sandboxes]
-    for _ in range(ROUNDS):
-        for sandbox, times in zip(sandboxes, samples, strict=True):
-            turn_ends = time.perf_counter() + TURN_SECONDS
-            while (began := time.perf_counter()) < turn_ends:
-                operation.action(sandbox)
-                times.append(time.perf_counter() - began)
-    return [statistics.median(times) for times in samples]
+def setting() -> str:
+    info = engine().info()
+    return (
+        f"Docker {info['ServerVersion']} with {info['Driver']} and cgroup v{info['CgroupVersion']}, "
+        f"on {info['NCPU']} {platform.machine()} cores. The load average was {os.getloadavg()[0]:.1f} at the start."
+    )
 
 
-def duration(seconds: float) -> str:
-    return f"{seconds * 1e3:.{2 if seconds < 0.01 else 0}f} ms"
+def main(base: str) -> None:
+    began, machine = time.monotonic(), setting()
 
+    def announce(what: str) -> None:
+        print(f"{time.monotonic() - began:4.0f} s  {what}", file=sys.stderr)
 
-def main(image: str) -> None:
-    contestants: list[Contestant] = [ours, *PEERS.values()]
+    bench_image = image.build(base)
     with ExitStack() as stack:
-        sandboxes = [stack.enter_context(contestant.start(image)) for contestant in contestants]
-        for sandbox in sandboxes:
-            prepare(sandbox)
-        results = {operation: medians(operation, sandboxes) for operation in OPERATIONS}
-
-    for column, (name, peer) in enumerate(PEERS.items(), start=1):
-        print("\n" + ROW.format("Through Python (medians)", "moonpit", name, "ratio", "target"))
-        for operation, times in results.items():
-            ratio = times[column] / times[0]
-            verdict = f"{operation.target:g}x, {'met' if ratio >= operation.target else 'MISSED'}"
-            cells = duration(times[0]), duration(times[column]), f"{ratio:.{2 if ratio < 10 else 0}f}x"
-            print(ROW.format(operation.name, *cells, verdict if peer is baseline else ""))
-        print(f"{ours.LABEL}, against {peer.LABEL}")
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        runners = [stack.enter_context(closing(Runner(name, bench_image))) for name in CONTESTANTS]
+        results = Results(machine, {runner.name: runner.receive() for runner in runners})
+        # First, before large transfers have grown the heaps.
+        for runner in runners:
+            announce(f"many sandboxes: {CONTESTANTS[runner.name]}")
+            scale.measure(results, runner)
+        for runner in runners:
+            runner.run(OPEN)
+        for work in (speed.operations, speed.cold_start, speed.grep, speed.transfers, speed.whole_job):
+            announce(work.__name__.replace("_", " "))
+            work(results, runners, scratch)
+    announce("done")
+    results.save()
+    print(f"\n{report.markdown(results)}")
 
 
 if __name__ == "__main__":
