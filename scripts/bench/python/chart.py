@@ -43,9 +43,10 @@ def svg(results: Results) -> str:
         return LEFT + (RIGHT - LEFT) * (power - least) / (most - least)
 
     parts = []
-    for index, (title, shape) in enumerate(zip(CONTESTANTS.values(), MARKS, strict=True)):
-        x = 14 + index * 128
+    x = 30
+    for title, shape in zip(CONTESTANTS.values(), MARKS, strict=True):
         parts += [mark(shape, x, 16), text(title, x + 11, 16, "start")]
+        x += 44 + 7 * len(title)
     for power in range(least, most + 1):
         label = f"{10.0**power:g} s" if power >= 0 else f"{10.0 ** (power + 3):g} ms"
         parts += [rule(f"M{across(power):.0f} {TOP}V{bottom}"), text(label, across(power), bottom + 14, "middle")]
