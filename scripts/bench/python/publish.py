@@ -14,9 +14,10 @@ PAGE, CHART = ROOT / "docs/performance.md", ROOT / "docs/performance.svg"
 
 def lua_tables(path: Path) -> str:
     """What measure.lua saved, as one table."""
-    rows = []
-    for saved in json.loads(path.read_text()):
-        rows.append([f"*{saved['title']}*", "", ""])
+    rows, tables = [], json.loads(path.read_text())
+    for saved in tables:
+        if len(tables) > 1:
+            rows.append([f"*{saved['title']}*", "", ""])
         for name, ours, theirs, ratio, target in saved["rows"]:
             # Details without a target are left to the terminal.
             if target or not name.startswith(" "):
