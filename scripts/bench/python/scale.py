@@ -64,6 +64,6 @@ def measure(results: Results, runner: Runner) -> None:
     cpu_before = cpu_seconds(everything)
     time.sleep(IDLE_SECONDS)
     results.record("idle cpu", name, (cpu_seconds(everything) - cpu_before) / IDLE_SECONDS / count)
-    results.record("idle host", name, (memory[count] - memory[1]) / (count - 1))
+    results.record("idle host", name, max(memory[count] - memory[1], 0) / (count - 1))
     results.record("idle guest", name, sum(process.memory_info().rss for process in guests) / count)
     runner.run(*[CLOSE] * count)
