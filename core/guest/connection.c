@@ -14,6 +14,7 @@ enum {
   READ_SIZE = 256 << 10,
   BACKLOG = 128 << 10, /* unsent bytes past which jobs pause, so a small reply never queues for long */
   PIPE_SIZE = 256 << 10,
+  BULK = 256 << 10, /* bytes moved, past which the buffers may have grown */
   SLICE = 500, /* microseconds */
 };
 
@@ -23,6 +24,7 @@ struct connection {
   bool lifeline, broken;
   struct buffer input, output, parts, grants;
   size_t frame_offset; /* of the frame being built, from the start of `output` */
+  size_t moved;        /* bytes, since the buffers were last given back */
   int64_t credit;
   struct job *jobs;
   size_t job_count;
@@ -197,6 +199,7 @@ static void receive_frames(struct connection *connection) {
     return;
   }
   input->end += (size_t)size;
+  connection->moved += (size_t)size;
   while (!connection->broken && buffer_size(input) >= FRAME_HEADER) {
     struct reader frame = {.at = buffer_data(input), .end = buffer_data(input) + FRAME_HEADER};
     size_t length = get_number(&frame, 4);
@@ -216,9 +219,21 @@ static void flush(struct connection *connection) {
   if (!backlog) return;
   ssize_t size = write(connection->out, buffer_data(output), backlog);
   if (size < 0 && errno != EAGAIN) connection->broken = true;
-  if (size > 0) buffer_consume(output, (size_t)size);
+  if (size > 0) {
+    buffer_consume(output, (size_t)size);
+    connection->moved += (size_t)size;
+  }
   if (backlog >= BACKLOG && buffer_size(output) < BACKLOG) loop_again(); /* paused jobs have room again */
   if (buffer_size(output)) loop_watch(connection->out, POLLOUT);
+}
+
+/* Buffers that a transfer has grown would stay in the sandbox's memory, and make every fork dearer. */
+static void shrink_when_idle(struct connection *connection) {
+  if (connection->moved < BULK || buffer_size(&connection->input) || buffer_size(&connection->output)) return;
+  if (connections_busy()) return;
+  buffer_free(&connection->input);
+  buffer_free(&connection->output);
+  connection->moved = 0;
 }
 
 /* The first job goes last, so that each has its turn at a scarce window. */
@@ -292,6 +307,7 @@ void connections_serve(void) {
       close_connection(connection);
       loop_again();
     } else {
+      shrink_when_idle(connection);
       loop_watch(connection->in, POLLIN);
       link = &connection->next;
     }
