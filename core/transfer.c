@@ -326,10 +326,12 @@ static int transfer_shutdown(lua_State *L) {
 static int transfer_read(lua_State *L) {
   struct transfer *transfer = check_transfer(L);
   struct poller *poller = transfer->poller;
-  size_t size = 0, got = 1;
+  size_t size = 0, got = 1, most = (size_t)luaL_optinteger(L, 2, sizeof poller->scratch);
+  luaL_argcheck(L, most > 0, 2, "nothing to read");
+  if (most > sizeof poller->scratch) most = sizeof poller->scratch;
   CURLcode result = CURLE_OK;
-  while (result == CURLE_OK && got && size < sizeof poller->scratch) {
-    result = curl_easy_recv(transfer->easy, poller->scratch + size, sizeof poller->scratch - size, &got);
+  while (result == CURLE_OK && got && size < most) {
+    result = curl_easy_recv(transfer->easy, poller->scratch + size, most - size, &got);
     if (result == CURLE_OK) size += got;
   }
   if (!size && result == CURLE_OK) return 0;

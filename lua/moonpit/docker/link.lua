@@ -16,6 +16,7 @@ Link.__index = Link
 
 local MAX_HEAD = 64 << 10
 local MAX_BACKLOG = 256 << 10
+local HEADER_SIZE, LARGE_FRAME = 8, 16 << 10
 local STDERR, ENGINE_ERROR = 2, 3
 
 ---@param socket moonpit.Socket
@@ -92,32 +93,35 @@ end
 
 ---@param listener moonpit.LinkListener
 function Link:listen(listener)
-  local kind, garbled
+  local kind, garbled, large
   local owed = 0 -- bytes announced and not yet received; below 0 inside a header
-  local feed = framing.splitter(8, function(header)
+  local feed = framing.splitter(HEADER_SIZE, function(header)
     local padding, length
     kind, padding, length = (">BI3I4"):unpack(header)
     garbled = garbled or padding ~= 0 or kind > ENGINE_ERROR
-    owed = owed + #header + length
+    owed, large = owed + #header + length, length >= LARGE_FRAME
     return length
   end, function(piece)
     if not garbled then listener.on_output(piece, kind >= STDERR) end
   end)
-  local function on_data(bytes)
+  local reader = {}
+  function reader.on_data(bytes)
     owed = owed - #bytes
     feed(bytes)
+    -- Large frames are read apart from their headers, so that no payload is copied to cut it out.
+    reader.appetite = large and (owed > 0 and owed or HEADER_SIZE + owed) or nil
     if not garbled then return end
     self:close()
     listener.on_end("the engine's stream is garbled")
   end
-  local function on_end(problem)
+  function reader.on_end(problem)
     listener.on_end(owed ~= 0 and "the engine's stream is garbled: it ends inside a frame" or problem)
   end
-  on_data(self.early)
+  reader.on_data(self.early)
   self.early = ""
   if garbled then return end
-  if self.ended then return on_end() end
-  self.socket:listen { on_data = on_data, on_end = on_end }
+  if self.ended then return reader.on_end() end
+  self.socket:listen(reader)
 end
 
 --- Queues bytes for stdin. They leave when the loop next turns, or at `flush`.

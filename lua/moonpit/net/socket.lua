@@ -5,6 +5,7 @@ local loop = require "moonpit.loop"
 --- Listeners run inside the loop, so they must not wait or raise.
 ---@class moonpit.Listener
 ---@field on_data fun(bytes: string)
+---@field appetite integer? the most that it wants in the next piece
 ---@field half_closes boolean? this side may still send after the other has ended
 ---@field on_end fun(problem: string?) called once, unless this side closes first
 
@@ -29,6 +30,7 @@ local Socket = {}
 Socket.__index = Socket
 
 local BATCH = 128 << 10
+local LARGE = 32 << 10 -- from here on, a copy costs more than a write of its own
 
 ---@param handle moonpit.core.Transfer|moonpit.core.Descriptor|moonpit.Child non-blocking
 ---@return moonpit.Socket
@@ -58,18 +60,23 @@ end
 
 ---@package
 function Socket:receive()
-  local listener = assert(self.listener)
-  local bytes, more = assert(self.handle):read(BATCH)
-  if not bytes then
-    if listener.half_closes and not more then
-      self:pause()
-    else
-      self:close()
+  local left = BATCH
+  repeat
+    local listener = assert(self.listener)
+    local bytes, more = assert(self.handle):read(math.min(listener.appetite or BATCH, BATCH))
+    if not bytes then
+      if listener.half_closes and not more then
+        self:pause()
+      else
+        self:close()
+      end
+      return listener.on_end(more --[[@as string?]])
     end
-    return listener.on_end(more --[[@as string?]])
-  end
-  if #bytes > 0 then listener.on_data(bytes) end
-  if more then loop.revisit(self.id) end
+    if #bytes > 0 then listener.on_data(bytes) end
+    if not more then return end
+    left = left - #bytes
+  until left <= 0 or not (listener.appetite and self.reading)
+  loop.revisit(self.id)
 end
 
 --- Starts reading, or changes who hears of it.
@@ -91,9 +98,11 @@ end
 ---@private
 ---@return string?
 function Socket:next_batch()
-  local parts, size = {}, 0
-  while size < BATCH and self.queue:size() > 0 do
-    parts[#parts + 1] = self.queue:pop()
+  local queue = self.queue
+  local parts = { queue:pop() }
+  local size = #parts[1]
+  while size < LARGE and queue:size() > 0 and #queue:peek() < LARGE do
+    parts[#parts + 1] = queue:pop()
     size = size + #parts[#parts]
   end
   return #parts > 1 and table.concat(parts) or parts[1]

@@ -96,10 +96,11 @@ function Connection:frame_reader()
 
   local function on_piece(piece, last)
     if self.failure or not stream then return end
-    if kind == FRAME.DATA or kind == FRAME.STDERR then return stream:accept(kind, piece, last) end
+    local whole = last and not pieces[1]
+    if whole or kind == FRAME.DATA or kind == FRAME.STDERR then return stream:accept(kind, piece, last) end
     pieces[#pieces + 1] = piece
     if not last then return end
-    stream:accept(kind, #pieces == 1 and piece or table.concat(pieces), true)
+    stream:accept(kind, table.concat(pieces), true)
     pieces = {}
   end
 
