@@ -11,10 +11,13 @@
 #include <string.h>
 #include <unistd.h>
 
+enum { BATCH = 16 << 10 }; /* of entries in one item, which saves the host the work of a frame for each */
+
 struct walk {
   struct job job;
   struct walker walker;
   struct patterns excluded;
+  struct buffer batch;
   uint64_t flags, wanted;
   int fd;        /* of the file being sent */
   uint64_t left; /* of the size that its entry gave */
@@ -28,6 +31,12 @@ static int walk_start(struct job *job, struct reader *arguments) {
   walk->wanted = get_number(arguments, 8);
   patterns_read(&walk->excluded, arguments, false);
   return arguments->bad ? STATUS_BAD_REQUEST : walker_open(&walk->walker, root, false);
+}
+
+static void send_batch(struct walk *walk) {
+  if (!buffer_size(&walk->batch)) return;
+  job_send_bytes(&walk->job, FRAME_ITEM, buffer_data(&walk->batch), buffer_size(&walk->batch));
+  buffer_consume(&walk->batch, buffer_size(&walk->batch));
 }
 
 /* An entry that cannot be read is sent with the reason. One that has vanished is not sent. */
@@ -46,12 +55,12 @@ static void send_entry(struct walk *walk) {
   if (!status && S_ISDIR(info.st_mode) && (walk->flags & WALK_RECURSIVE)) status = walker_enter(walker);
   if (status == ENOENT) return;
 
-  struct buffer *item = job_frame(&walk->job, FRAME_ITEM);
+  struct buffer *item = &walk->batch;
   put_number(item, (uint64_t)status, 4);
   put_string(item, walker->path, strlen(walker->path));
   put_stat(item, &info);
   put_string(item, link, link_size < 0 ? 0 : (size_t)link_size);
-  job_send(&walk->job);
+  if ((walk->flags & WALK_CONTENTS) || buffer_size(item) >= BATCH) send_batch(walk);
   walk->left = (uint64_t)info.st_size;
   walk->wanted--;
 }
@@ -76,6 +85,7 @@ static int walk_advance(struct job *job) {
     if (step == WALK_LEFT_FOLDER || (step == WALK_ENTRY && patterns_match(&walk->excluded, walk->walker.path)))
       continue;
     if (step == WALK_DONE || !walk->wanted) {
+      send_batch(walk);
       put_number(job_result(job), step != WALK_DONE, 1);
       return job_finish(job);
     }
@@ -89,6 +99,7 @@ static void walk_release(struct job *job) {
   close_fd(&walk->fd);
   walker_close(&walk->walker);
   patterns_free(&walk->excluded);
+  buffer_free(&walk->batch);
 }
 
 const struct operation walk_operation = {

@@ -52,7 +52,9 @@ end
 ---@param path string
 ---@return boolean
 function paths.descends(path)
-  return not (path:find("\0", 1, true) or ("/" .. path .. "/"):find("/%.?%.?/"))
+  if path:find("\0", 1, true) then return false end
+  if not path:find("/", 1, true) then return path ~= "" and path ~= "." and path ~= ".." end
+  return not ("/" .. path .. "/"):find("/%.?%.?/")
 end
 
 ---@param mode integer with its type bits

@@ -16,13 +16,15 @@ end
 ---@param payload string
 ---@param at integer
 ---@return moonpit.Entry
+---@return integer after where the next field starts
 function fields.entry(stream, path, payload, at)
-  local mode, uid, gid, size, seconds, nanoseconds, target = stream:unpack("<" .. fields.STAT .. "s4", payload, at)
+  local mode, uid, gid, size, seconds, nanoseconds, target, after =
+    stream:unpack("<" .. fields.STAT .. "s4", payload, at)
   if size < 0 or nanoseconds >= 1e9 or #path > fields.MAX_PATH or #target > fields.MAX_PATH then
     stream:reject("an impossible entry")
   end
   local kind = paths.type_of(mode)
-  return {
+  local entry = {
     path = path,
     type = kind,
     mode = mode & 4095,
@@ -33,6 +35,7 @@ function fields.entry(stream, path, payload, at)
     nanoseconds = nanoseconds,
     target = kind == "symlink" and target or nil,
   }
+  return entry, after
 end
 
 --- A path from the guest that is to be joined to a folder.

@@ -55,7 +55,7 @@ function files:stat(path, follow, anywhere)
   local operation = anywhere and OPERATION.STAT_ANYWHERE or OPERATION.STAT
   local stream <close> = self.connection:request(operation, ("zB"):pack(path, follow and 1 or 0))
   stream:fields("", path, loop.deadline(self.patience))
-  return fields.entry(stream, path, assert(stream.result), 5)
+  return (fields.entry(stream, path, assert(stream.result), 5))
 end
 
 ---@param path string

@@ -52,9 +52,13 @@ function search:list(path, limit)
   local entries, unreadable = {}, nil
   local arguments = ("<BI8"):pack(0, limit) .. fields.texts {}
   local truncated = each_item(self, OPERATION.WALK, path, arguments, limit, function(stream, item)
-    local status, name, at = stream:unpack("<I4s4", item)
-    if status ~= 0 then unreadable = stream.error_for(status, path) end
-    entries[#entries + 1] = fields.entry(stream, fields.relative(stream, name), item, at)
+    local at = 1
+    while at <= #item do
+      if #entries == limit then stream:reject("more than was asked for") end
+      local status, name, stat_at = stream:unpack("<I4s4", item, at)
+      if status ~= 0 then unreadable = stream.error_for(status, path) end
+      entries[#entries + 1], at = fields.entry(stream, fields.relative(stream, name), item, stat_at)
+    end
   end)
   if unreadable then error(unreadable) end
   return entries, truncated
