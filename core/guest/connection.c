@@ -15,7 +15,7 @@ enum {
   BACKLOG = 128 << 10, /* unsent bytes past which jobs pause, so a small reply never queues for long */
   PIPE_SIZE = 256 << 10,
   BULK = 256 << 10, /* bytes moved, past which the buffers may have grown */
-  SLICE = 500, /* microseconds */
+  SLICE = 500,      /* microseconds */
 };
 
 struct connection {

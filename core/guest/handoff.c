@@ -3,6 +3,7 @@
 #include "connection.h"
 #include "family.h"
 #include "loop.h"
+#include "parcel.h"
 
 #include <stddef.h>
 #include <stdio.h>
@@ -38,44 +39,19 @@ static bool is_guest(int peer) {
          parent_of(who.pid) == 0;
 }
 
-/* One byte that carries two descriptors. */
-struct parcel {
-  struct msghdr message;
-  struct iovec vector;
-  char byte;
-  _Alignas(struct cmsghdr) char control[CMSG_SPACE(2 * sizeof(int))];
-};
-
-static struct msghdr *wrap(struct parcel *parcel) {
-  *parcel = (struct parcel){.vector = {.iov_base = &parcel->byte, .iov_len = 1}};
-  parcel->message.msg_iov = &parcel->vector;
-  parcel->message.msg_iovlen = 1;
-  parcel->message.msg_control = parcel->control;
-  parcel->message.msg_controllen = sizeof parcel->control;
-  return &parcel->message;
-}
-
 static bool send_streams(int peer) {
-  const int streams[2] = {STDIN_FILENO, STDOUT_FILENO};
-  struct parcel parcel;
-  struct msghdr *message = wrap(&parcel);
-  struct cmsghdr *rights = CMSG_FIRSTHDR(message);
-  rights->cmsg_level = SOL_SOCKET;
-  rights->cmsg_type = SCM_RIGHTS;
-  rights->cmsg_len = CMSG_LEN(sizeof streams);
-  memcpy(CMSG_DATA(rights), streams, sizeof streams);
-  return sendmsg(peer, message, 0) == 1;
+  char byte = 0;
+  return parcel_send(peer,
+                     &(struct parcel){.bytes = &byte, .size = 1, .fds = {STDIN_FILENO, STDOUT_FILENO}, .fd_count = 2});
 }
 
 static bool receive_streams(int peer, int streams[2]) {
   const struct timeval patience = {.tv_sec = 1};
   setsockopt(peer, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-  struct parcel parcel;
-  struct msghdr *message = wrap(&parcel);
-  if (recvmsg(peer, message, MSG_CMSG_CLOEXEC) != 1) return false;
-  struct cmsghdr *rights = CMSG_FIRSTHDR(message);
-  if (!rights || rights->cmsg_type != SCM_RIGHTS || rights->cmsg_len != CMSG_LEN(2 * sizeof(int))) return false;
-  memcpy(streams, CMSG_DATA(rights), 2 * sizeof(int));
+  char byte;
+  struct parcel parcel = {.bytes = &byte, .size = 1};
+  if (!parcel_receive(peer, &parcel) || parcel.fd_count != 2) return false;
+  memcpy(streams, parcel.fds, 2 * sizeof(int));
   return true;
 }
 

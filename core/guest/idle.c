@@ -71,6 +71,8 @@ void idle_start(uint64_t timeout) {
   if (bind(reports, (struct sockaddr *)&address, size) < 0) close_fd(&reports);
 }
 
+bool idle_is_timed(void) { return idle_timeout != 0; }
+
 /* It takes two looks, a whole timeout apart, that find no process and between which none was started. */
 bool idle_is_over(bool requested, bool busy) {
   static bool was_busy, was_quiet;

@@ -1,20 +1,30 @@
 #include "keeper.h"
 
 #include "family.h"
+#include "loop.h"
+#include "parcel.h"
 #include "protocol.h"
+#include "wire.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { CLOSE_RANGE = 436 }; /* the same on every architecture, and newer than some C libraries */
+enum {
+  CLOSE_RANGE = 436, /* the same on every architecture, and newer than some C libraries */
+  REPORTS_FD = SCRIPT_FD + 1,
+  MAX_ASSIGNMENT = 32 << 10,
+  LIGHT_KIB = 512,
+};
 
 static void tell(int reports, struct report report) {
   if (write(reports, &report, sizeof report) < 0) return; /* the guest no longer listens */
@@ -41,52 +51,130 @@ static _Noreturn void become_command(const struct launch *launch, int reports) {
   fail(reports, CANNOT_EXECUTE);
 }
 
-static pid_t start_command(const struct launch *launch, int reports) {
+/* The container's variables, with `added` over them. */
+static char **environment_with(char **added) {
+  size_t count = count_texts(environ);
+  char **merged = allocate((count + count_texts(added) + 1) * sizeof *merged);
+  memcpy(merged, environ, count * sizeof *merged);
+  for (; *added; added++) {
+    size_t prefix = strcspn(*added, "=") + 1;
+    char **place = merged;
+    while (*place && strncmp(*place, *added, prefix) != 0)
+      place++;
+    *place = *added;
+  }
+  return merged;
+}
+
+static pid_t spawn(const struct launch *launch, int reports) {
   pid_t pid = vfork();                           /* NOLINT: half the cost of fork, and the keeper only waits */
   if (pid == 0) become_command(launch, reports); /* NOLINT */
   return pid;
 }
 
-/* A keeper that held the guest's pipes would keep other commands from seeing their end. */
-static void close_all_but_stdin(void) {
-  if (syscall(CLOSE_RANGE, 1, ~0U, 0) == 0) return;
+static pid_t start_command(const struct launch *launch, int reports) {
+  char **own = environ;
+  environ = environment_with(launch->environment);
+  pid_t pid = spawn(launch, reports);
+  if (pid < 0) fail(reports, CANNOT_FORK);
+  free(environ);
+  environ = own;
+  return pid;
+}
+
+/*
+ * A keeper that held the guest's pipes would keep other commands from seeing their end. The numbers of a command's
+ * streams stay occupied, so that none of a later one's arrives on them.
+ */
+static void close_all_but(int reports) {
+  for (int fd = 0; fd <= REPORTS_FD; fd++)
+    dup3(reports, fd, O_CLOEXEC);
+  if (syscall(CLOSE_RANGE, REPORTS_FD + 1, ~0U, 0) == 0) return;
   DIR *folder = opendir("/proc/self/fd");
   for (struct dirent *entry; folder && (entry = readdir(folder));) {
     int fd = (int)strtol(entry->d_name, NULL, 10);
-    if (fd > 0 && fd != dirfd(folder)) close(fd);
+    if (fd > REPORTS_FD && fd != dirfd(folder)) close(fd);
   }
   if (folder) closedir(folder);
 }
 
 /* Reaps what has ended, and says whether anything is left. */
-static bool reap(pid_t command, int reports) {
-  for (;;) {
+static bool reap(pid_t *command) {
+  for (bool exited = false;;) {
     siginfo_t child = {0};
     /* Report before reaping: if the keeper is killed in between, the guest inherits the status. */
     if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) < 0) return false;
-    if (child.si_pid == 0) return true;
-    int status = child.si_code == CLD_EXITED ? child.si_status << 8 : child.si_status;
-    if (child.si_pid == command) tell(reports, (struct report){.kind = REPORT_EXIT, .value = status});
+    if (child.si_pid == 0) {
+      if (exited) tell(REPORTS_FD, (struct report){.kind = REPORT_JOBS});
+      return true;
+    }
+    if (child.si_pid == *command) {
+      int status = child.si_code == CLD_EXITED ? child.si_status << 8 : child.si_status;
+      tell(REPORTS_FD, (struct report){.kind = REPORT_EXIT, .value = status});
+      *command = 0;
+      exited = true;
+    }
     waitpid(child.si_pid, NULL, 0);
   }
 }
 
-_Noreturn void keeper_main(const struct launch *launch, int reports, pid_t guest) {
-  prctl(PR_SET_CHILD_SUBREAPER, 1);
-  prctl(PR_SET_PDEATHSIG, SIGCHLD);
-  for (char **variable = launch->environment; *variable; variable++)
-    putenv(*variable);
-  pid_t command = start_command(launch, reports);
-  if (command < 0) fail(reports, CANNOT_FORK);
-  dup2(reports, STDIN_FILENO);
-  close_all_but_stdin();
-
+static void keep_until_empty(pid_t command, pid_t guest) {
   sigset_t child_signal;
   sigemptyset(&child_signal);
   sigaddset(&child_signal, SIGCHLD);
-  while (reap(command, STDIN_FILENO)) {
+  while (reap(&command)) {
     if (getppid() != guest) family_kill((struct family){.ancestor = getpid()}); /* no one can hear of it now */
     sigwaitinfo(&child_signal, NULL);
   }
+}
+
+bool keeper_assign(int reports, const struct launch *launch) {
+  struct buffer words = {0};
+  put_number(&words, launch->terminal, 1);
+  put_text(&words, launch->cwd);
+  put_texts(&words, launch->argv);
+  put_texts(&words, launch->environment);
+  struct parcel parcel = {.bytes = buffer_data(&words), .size = buffer_size(&words)};
+  parcel.fd_count = launch->streams[SCRIPT_FD] < 0 ? SCRIPT_FD : SCRIPT_FD + 1;
+  memcpy(parcel.fds, launch->streams, sizeof launch->streams);
+  bool sent = parcel.size <= MAX_ASSIGNMENT && parcel_send(reports, &parcel);
+  buffer_free(&words);
+  return sent;
+}
+
+/* Waits for the guest to assign a command, and starts it. Returns 0 if none is to come. */
+static pid_t start_next_command(void) {
+  static char bytes[MAX_ASSIGNMENT];
+  struct parcel parcel = {.bytes = bytes, .size = sizeof bytes, .fds = {-1, -1, -1, -1}};
+  tell(REPORTS_FD, (struct report){.kind = REPORT_VACANT});
+  if (!parcel_receive(REPORTS_FD, &parcel)) return 0;
+  struct reader words = {.at = bytes, .end = bytes + parcel.size};
+  struct launch launch = {.terminal = get_number(&words, 1)};
+  launch.cwd = get_text(&words);
+  launch.argv = get_texts(&words);
+  launch.environment = get_texts(&words);
+  memcpy(launch.streams, parcel.fds, sizeof launch.streams);
+  pid_t command = start_command(&launch, REPORTS_FD);
+  for (int fd = 0; fd <= SCRIPT_FD; fd++)
+    close_fd(&launch.streams[fd]);
+  free(launch.argv);
+  free(launch.environment);
+  return command;
+}
+
+/* A fork holds on to all that the guest had in memory at the time, so only a light one may stay. */
+static bool is_light(void) {
+  struct rusage usage;
+  return getrusage(RUSAGE_SELF, &usage) == 0 && usage.ru_maxrss <= LIGHT_KIB;
+}
+
+_Noreturn void keeper_main(const struct launch *launch, int reports, pid_t guest) {
+  bool stays = is_light();
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  prctl(PR_SET_PDEATHSIG, SIGCHLD);
+  pid_t command = start_command(launch, reports);
+  close_all_but(reports);
+  for (; command; command = stays ? start_next_command() : 0)
+    keep_until_empty(command, guest);
   _exit(0);
 }

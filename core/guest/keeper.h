@@ -1,4 +1,4 @@
-/* A keeper is the subreaper of one command: whatever the command starts stays below it. */
+/* A keeper is the subreaper of one command at a time: whatever the command starts stays below it. */
 #ifndef GUEST_KEEPER_H
 #define GUEST_KEEPER_H
 
@@ -14,14 +14,22 @@ struct launch {
   bool terminal;  /* stdin is one, and becomes the command's own */
 };
 
-/* What a keeper tells the guest, through a pipe. */
+/* What a keeper tells the guest, through their socket. */
 struct report {
-  enum { REPORT_PID, REPORT_FAILURE, REPORT_EXIT } kind;
+  enum {
+    REPORT_PID,
+    REPORT_FAILURE,
+    REPORT_EXIT,
+    REPORT_JOBS,   /* the command has left some behind */
+    REPORT_VACANT, /* nothing is left, and it waits for another command or for the socket to close */
+  } kind;
   int value; /* the pid, an errno, or a wait status */
   int outcome;
 };
 
 /* Runs in a fork of the guest. */
 _Noreturn void keeper_main(const struct launch *launch, int reports, pid_t guest);
+/* Gives a vacant keeper its next command. False if that is too large, or the keeper has gone. */
+bool keeper_assign(int reports, const struct launch *launch);
 
 #endif

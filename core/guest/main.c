@@ -71,7 +71,8 @@ static void serve(int signals, bool init, uint64_t end) {
       connections_close(); /* first, so that a host hears of a sandbox gone and not of a command signalled */
       if (getpid() == 1) kill(-1, SIGTERM);
     }
-    bool has_children = processes_supervise();
+    /* A spare keeper is a child, and so would keep an idle or a deserted guest alive. */
+    bool has_children = processes_supervise(connections_exist() && !idle_is_timed());
     if (!stopping) handoff_accept();
     sessions_collect();
     connections_serve();

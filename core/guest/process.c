@@ -5,9 +5,9 @@
 #include "memory.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,32 +15,49 @@
 #define KILL_GRACE (2 * SECOND) /* past this, what SIGKILL has not ended is stuck in the kernel */
 #define RECHECK (10 * MILLISECOND)
 
+struct keeper {
+  pid_t pid;
+  int reports;
+};
+
 static struct process *processes;
+static struct keeper spare = {.reports = -1}; /* a vacant one, which saves the next command a fork */
 
 static struct family family_of(const struct process *process) {
   return (struct family){.ancestor = process->keeper, .session = process->pid};
 }
 
-struct process *process_start(const struct launch *launch, uint64_t timeout) {
-  int reports[2];
-  if (pipe2(reports, O_CLOEXEC | O_NONBLOCK) < 0) return NULL;
-  uint64_t started = now(), kills_before = memory_unclaimed_kills();
+/* The pid is negative, with errno, on failure. */
+static struct keeper fork_keeper(const struct launch *launch) {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) return (struct keeper){.pid = -1};
   pid_t guest = getpid();
   memory_expose_children(true);
-  pid_t keeper = fork();
-  if (keeper == 0) keeper_main(launch, reports[1], guest);
+  pid_t pid = fork();
+  if (pid == 0) keeper_main(launch, ends[1], guest);
   int error = errno;
   memory_expose_children(false);
-  close(reports[1]);
-  if (keeper < 0) {
-    close(reports[0]);
-    errno = error;
-    return NULL;
-  }
+  close(ends[1]);
+  if (pid < 0) close(ends[0]);
+  errno = error;
+  return (struct keeper){.pid = pid, .reports = ends[0]};
+}
+
+static struct keeper engage_keeper(const struct launch *launch) {
+  if (spare.reports < 0 || !keeper_assign(spare.reports, launch)) return fork_keeper(launch);
+  struct keeper keeper = spare;
+  spare = (struct keeper){.reports = -1};
+  return keeper;
+}
+
+struct process *process_start(const struct launch *launch, uint64_t timeout) {
+  uint64_t started = now(), kills_before = memory_unclaimed_kills();
+  struct keeper keeper = engage_keeper(launch);
+  if (keeper.pid < 0) return NULL;
   struct process *process = allocate(sizeof *process);
   *process = (struct process){.next = processes,
-                              .keeper = keeper,
-                              .reports = reports[0],
+                              .keeper = keeper.pid,
+                              .reports = keeper.reports,
                               .started = started,
                               .deadline = timeout ? started + timeout : UINT64_MAX,
                               .kills_before = kills_before};
@@ -50,20 +67,25 @@ struct process *process_start(const struct launch *launch, uint64_t timeout) {
   return process;
 }
 
-static void read_reports(struct process *process) {
-  struct report reports[4];
-  ssize_t size = read(process->reports, reports, sizeof reports);
-  if (size == 0) close_fd(&process->reports);
-  for (ssize_t i = 0; i < size / (ssize_t)sizeof *reports; i++) {
-    struct report report = reports[i];
-    if (report.kind == REPORT_PID) process->pid = report.value;
-    if (report.kind == REPORT_EXIT) process->status = report.value;
-    if (report.kind == REPORT_FAILURE) {
-      process->outcome = (enum run_outcome)report.outcome;
-      process->error = report.value;
-    }
-    process->exited |= report.kind != REPORT_PID;
+static void take_report(struct process *process, struct report report) {
+  process->left_jobs |= report.kind == REPORT_JOBS;
+  process->vacant |= report.kind == REPORT_VACANT;
+  if (process->ended) return;
+  if (report.kind == REPORT_PID) process->pid = report.value;
+  if (report.kind == REPORT_EXIT) process->status = report.value;
+  if (report.kind == REPORT_FAILURE) {
+    process->outcome = (enum run_outcome)report.outcome;
+    process->error = report.value;
   }
+  process->exited |= report.kind != REPORT_PID;
+}
+
+static void read_reports(struct process *process) {
+  struct report report;
+  ssize_t size;
+  while ((size = recv(process->reports, &report, sizeof report, MSG_DONTWAIT)) > 0)
+    take_report(process, report);
+  if (size == 0 || errno != EAGAIN) close_fd(&process->reports);
 }
 
 static void kill_tree(struct process *process) {
@@ -100,9 +122,24 @@ static void end(struct process *process) {
     if (killed && process->phase == RUNNING) memory_claim_kill();
   }
   if (!memory_counts_kills()) process->ending |= ENDED_OOM_UNKNOWN;
-  /* Background jobs pass to the guest and live on. */
+  if (process->phase == RUNNING && !process->holds_jobs) return; /* its keeper has yet to say what is left */
   if (process->keeper && !process->holds_jobs) kill(process->keeper, SIGKILL);
   close_fd(&process->reports);
+}
+
+/* After the end, a vacant keeper becomes the spare. Any other goes: background jobs pass to the guest and live on. */
+static void settle_keeper(struct process *process) {
+  if (loop_ready(process->reports) && !process->vacant) read_reports(process);
+  if (process->reports < 0) return;
+  if (process->keeper && process->vacant && !spare.pid) {
+    spare = (struct keeper){.pid = process->keeper, .reports = process->reports};
+    process->keeper = 0;
+    process->reports = -1;
+  } else if (!process->keeper || process->vacant || process->left_jobs) {
+    if (process->keeper) kill(process->keeper, SIGKILL);
+    close_fd(&process->reports);
+  }
+  loop_watch(process->reports, POLLIN);
 }
 
 static void pass_deadline(struct process *process) {
@@ -133,6 +170,7 @@ static void supervise(struct process *process) {
     end(process);
     return;
   }
+  if (process->vacant) close_fd(&process->reports); /* so that it leaves */
   if (now() >= process->deadline) pass_deadline(process);
   if (process->ended) return;
   loop_watch(process->reports, POLLIN);
@@ -140,18 +178,24 @@ static void supervise(struct process *process) {
 }
 
 static void child_changed(pid_t pid, int status) {
+  if (WIFSTOPPED(status)) {
+    if (is_keeper(pid)) kill(pid, SIGCONT);
+    return;
+  }
+  if (pid == spare.pid) {
+    spare.pid = 0;
+    close_fd(&spare.reports);
+  }
   for (struct process *process = processes; process; process = process->next) {
     if (process->ended) {
-      if (pid == process->keeper && !WIFSTOPPED(status)) process->keeper = 0;
+      if (pid == process->keeper) process->keeper = 0;
       continue;
     }
     if (process->reports >= 0 && (pid == process->keeper || !process->pid)) read_reports(process);
-    if (pid == process->keeper && WIFSTOPPED(status)) {
-      kill(pid, SIGCONT);
-    } else if (pid == process->keeper) {
+    if (pid == process->keeper) {
       process->keeper = 0;
       if (WIFSIGNALED(status)) process->ending |= ENDED_UNKEPT;
-    } else if (pid == process->pid && !WIFSTOPPED(status)) { /* it outlived its keeper */
+    } else if (pid == process->pid) { /* it outlived its keeper */
       process->exited = true;
       process->status = status;
       process->ending |= ENDED_UNKEPT;
@@ -159,7 +203,7 @@ static void child_changed(pid_t pid, int status) {
   }
 }
 
-bool processes_supervise(void) {
+bool processes_supervise(bool wants_spare) {
   int status;
   pid_t pid;
   while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0)
@@ -167,6 +211,7 @@ bool processes_supervise(void) {
   for (struct process **link = &processes; *link;) {
     struct process *process = *link;
     if (!process->ended) supervise(process);
+    if (process->ended) settle_keeper(process);
     if (process->ended && process->released && !process->keeper) { /* a dying keeper is still known as one */
       *link = process->next;
       free(process);
@@ -174,13 +219,14 @@ bool processes_supervise(void) {
       link = &process->next;
     }
   }
+  if (!wants_spare) close_fd(&spare.reports); /* it leaves */
   return pid == 0;
 }
 
 bool is_keeper(pid_t pid) {
   for (const struct process *process = processes; process; process = process->next)
     if (process->keeper == pid) return true;
-  return false;
+  return pid == spare.pid;
 }
 
 void process_put_ending(struct buffer *buffer, const struct process *process) {

@@ -15,7 +15,8 @@ struct process {
   bool exited; /* the command itself has */
   bool ended;  /* and nothing more will happen */
   bool released;
-  bool holds_jobs; /* its background jobs stay below its keeper after its end, so that a kill still finds them */
+  bool left_jobs, vacant; /* what its keeper has said since */
+  bool holds_jobs;        /* its background jobs stay below its keeper after its end, so that a kill still finds them */
   enum run_outcome outcome;
   int error, status;
   unsigned ending;
@@ -29,8 +30,8 @@ void process_release(struct process *process);
 void process_kill(struct process *process);
 void process_put_ending(struct buffer *buffer, const struct process *process);
 
-/* Reaps children and enforces deadlines. Returns whether any child is left. */
-bool processes_supervise(void);
+/* Reaps children and enforces deadlines. Returns whether any child is left, and a spare keeper is one. */
+bool processes_supervise(bool wants_spare);
 bool is_keeper(pid_t pid);
 
 #endif

@@ -56,6 +56,21 @@ void put_string(struct buffer *buffer, const char *bytes, size_t size) {
   put_bytes(buffer, bytes, size);
 }
 
+void put_text(struct buffer *buffer, const char *text) { put_bytes(buffer, text, strlen(text) + 1); }
+
+size_t count_texts(char *const *texts) {
+  size_t count = 0;
+  while (texts[count])
+    count++;
+  return count;
+}
+
+void put_texts(struct buffer *buffer, char *const *texts) {
+  put_number(buffer, count_texts(texts), 4);
+  for (; *texts; texts++)
+    put_text(buffer, *texts);
+}
+
 void put_stat(struct buffer *buffer, const struct stat *info) {
   put_number(buffer, info->st_mode, 4);
   put_number(buffer, info->st_uid, 4);

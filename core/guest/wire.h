@@ -35,6 +35,10 @@ void buffer_free(struct buffer *buffer);
 void put_bytes(struct buffer *buffer, const void *bytes, size_t size);
 void put_number(struct buffer *buffer, uint64_t value, size_t width);
 void put_string(struct buffer *buffer, const char *bytes, size_t size);
+void put_text(struct buffer *buffer, const char *text);
+/* For this and the next, a NULL ends the list. */
+size_t count_texts(char *const *texts);
+void put_texts(struct buffer *buffer, char *const *texts);
 void put_stat(struct buffer *buffer, const struct stat *info);
 
 uint64_t get_number(struct reader *reader, size_t width);

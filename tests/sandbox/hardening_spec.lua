@@ -62,6 +62,29 @@ describe("a default sandbox", function()
     assert.equal(1, commands.sleepers(box, "800"))
   end)
 
+  support.in_sandbox("passes a keeper on to the next command, and nothing else", {}, function(box)
+    local function keeper()
+      return output(box, "echo $PPID")
+    end
+    local state = "env; pwd; umask; ls /proc/self/fd; cat; grep -E '^Sig(Pnd|Blk|Ign)' /proc/self/status"
+    local first = output(box, state)
+    support.eventually(function()
+      return keeper() == keeper()
+    end)
+    local options = { env = { EXTRA = "1", PATH = "/bin" }, cwd = "/tmp", stdin = "in", split = true }
+    assert.equal("1 /bin in", box:execute('umask 77; printf "$EXTRA $PATH "; cat', options).stdout)
+    for _, size in ipairs { 30000, 40000, 200000 } do
+      assert.equal(size .. "\n", output(box, ("printf %s | wc -c"):format(("x"):rep(size))))
+    end
+    assert.equal(127, box:execute({ "no-such-program" }).exit_code)
+    assert.equal(first, output(box, state))
+
+    output(box, "sleep 700 &")
+    assert.is_true(box:execute("sleep 701", { timeout = 0.1 }).timed_out)
+    commands.await_sleepers(box, "700", 1)
+    assert.equal(1, support.must(box:kill_all()).killed)
+  end)
+
   support.in_sandbox("outlives a command that kills everything", {}, function(box)
     assert.equal("still here\n", output(box, "kill -9 -1; echo still here"))
     assert.equal(7, box:execute("kill -STOP $PPID; exit 7", { timeout = 20 }).exit_code)
