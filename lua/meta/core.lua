@@ -56,7 +56,7 @@ function core.poller() end
 ---@field header fun(self, name: string): string?
 ---@field take fun(self): string what has arrived of the response's body
 ---@field give fun(self, bytes: string?): integer adds to the request's body, or ends it; returns the bytes unsent
----@field read fun(self, most: integer?): string?, boolean|string|nil raw: bytes and whether more may wait; nil at the end
+---@field read fun(self, most: integer?): string?, boolean|string|nil raw: bytes, and if more may wait; nil at the end
 ---@field write fun(self, bytes: string, offset: integer?): integer?, string?, integer? raw: how many were taken
 ---@field shutdown fun(self): boolean?, string?, integer? false to be called again when there is room to write
 ---@field number fun(self): integer
