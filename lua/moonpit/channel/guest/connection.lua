@@ -108,9 +108,10 @@ function Connection:frame_reader()
       crumbs = piece
       return
     end
+    if last and not pieces[1] then return stream:accept(kind, piece, true) end
     pieces[#pieces + 1] = piece
     if not last then return end
-    stream:accept(kind, #pieces == 1 and piece or table.concat(pieces), true)
+    stream:accept(kind, table.concat(pieces), true)
     pieces = {}
   end
 
