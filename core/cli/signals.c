@@ -11,34 +11,45 @@ enum { UNHEARD_LIMIT = 3, HOOK_INTERVAL = 10000 };
 
 static int ends[2] = {-1, -1};
 static volatile sig_atomic_t unheard;
+static volatile sig_atomic_t grace, fatal; /* seconds left, if they are limited, and the signal that started them */
 static lua_State *volatile watched;
+static bool stopped; /* the hook has raised for a signal that is still unread */
 
 /* Lua that never waits never reads the pipe. Only users' code is stopped: moonpit's own must finish its step. */
 static void stop_runaway(lua_State *L, lua_Debug *frame) {
   lua_getinfo(L, "S", frame);
   if (unheard && strncmp(frame->source, "=moonpit", 8) == 0) return;
   lua_sethook(L, NULL, 0, 0);
-  if (unheard) luaL_error(L, "interrupted");
+  stopped = unheard;
+  if (stopped) luaL_error(L, "interrupted");
 }
 
 /* NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c): lua_sethook is made to be called from a handler */
+static void die_of(int number) {
+  moonpit_restore_terminal();
+  (void)signal(number, SIG_DFL); /* a shell mends its terminal after a death by signal, and not after an exit */
+  (void)raise(number);
+}
+
 static void on_signal(int number) {
   int error = errno;
   char byte = (char)number;
   if (number != SIGWINCH) {
-    if (++unheard >= UNHEARD_LIMIT) {
-      moonpit_restore_terminal();
-      (void)signal(number, SIG_DFL); /* a shell mends its terminal after a death by signal, and not after an exit */
-      (void)raise(number);
-    }
+    if (++unheard >= UNHEARD_LIMIT) die_of(number);
+    if (grace) fatal = number;
     alarm(1); /* a write that this signal only cut short blocks again, and needs a second one */
     if (watched) lua_sethook(watched, stop_runaway, LUA_MASKCOUNT, HOOK_INTERVAL);
   }
   if (write(ends[1], &byte, 1) < 0) errno = error;
 }
-/* NOLINTEND(bugprone-signal-handler,cert-sig30-c) */
 
-static void on_alarm(int number) { (void)number; }
+static void on_alarm(int number) {
+  (void)number;
+  if (!fatal) return;
+  if (--grace <= 0) die_of(fatal);
+  alarm(1);
+}
+/* NOLINTEND(bugprone-signal-handler,cert-sig30-c) */
 
 static int terminal_catch_signals(lua_State *L) {
   if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0) return moonpit_fail_errno(L, errno);
@@ -58,10 +69,17 @@ static int terminal_catch_signals(lua_State *L) {
 static int terminal_next_signal(lua_State *L) {
   char byte;
   unheard = 0;
-  alarm(0);
+  if (!fatal) alarm(0);
   if (read(ends[0], &byte, 1) != 1) return 0;
   lua_pushinteger(L, byte);
-  return 1;
+  lua_pushboolean(L, stopped);
+  if (byte != SIGWINCH) stopped = false;
+  return 2;
+}
+
+static int terminal_limit_grace(lua_State *L) {
+  grace = (sig_atomic_t)luaL_checkinteger(L, 1);
+  return 0;
 }
 
 static int terminal_watch(lua_State *L) {
@@ -75,6 +93,7 @@ void moonpit_add_signals(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"catch_signals", terminal_catch_signals},
       {"next_signal", terminal_next_signal},
+      {"limit_grace", terminal_limit_grace},
       {"watch", terminal_watch},
       {NULL, NULL},
   };

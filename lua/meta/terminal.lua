@@ -26,7 +26,12 @@ function terminal.raw(on) end
 function terminal.catch_signals() end
 
 ---@return integer? number
+---@return boolean? stopped it has already raised in the watched coroutine
 function terminal.next_signal() end
+
+--- The program then dies of a signal if it is still there this long after it.
+---@param seconds integer
+function terminal.limit_grace(seconds) end
 
 --- A signal then also stops users' code in this coroutine that never waits.
 ---@param thread thread?

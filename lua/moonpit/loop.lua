@@ -34,6 +34,7 @@ local chores, runnable, next_step = Queue.new(), Queue.new(), {}
 local waiters = {} ---@type table<any, moonpit.Waiter[]>
 local earliest = huge -- no deadline passes before this real time
 local current ---@type moonpit.Runner?
+local host = { shields = 0 } --[[@as moonpit.Runner]] -- the code that runs outside any task
 local limits = {} ---@type table<table, number> by task, or by the loop outside any
 local slice_end = 0
 local last_seen, time_away = now(), 0
@@ -216,6 +217,14 @@ local function admit_postponed()
   end
 end
 
+---@param task moonpit.Runner
+local function deliver_cancellation(task)
+  local cancellation = task.shields == 0 and task.cancellation
+  if not cancellation then return end
+  task.cancellation = nil
+  error(cancellation)
+end
+
 --- Waits up to `seconds` for something to do, and works for about `budget` seconds at most.
 ---@param seconds number
 ---@param budget number
@@ -225,6 +234,7 @@ function loop.step(seconds, budget)
   while worked and now() < slice_end do
     worked = turn(0, true, slice_end - now())
   end
+  deliver_cancellation(host)
 end
 
 --- How long a foreign loop may sleep if the poller's descriptor stays quiet; nil for as long as it likes.
@@ -233,14 +243,6 @@ function loop.timeout()
   if chores:size() > 0 or runnable:size() > 0 or #next_step > 0 or next(revisits) then return 0 end
   if not next(waiters) then return nil end
   return math.max(math.min(earliest - now(), loop.poller():timeout(), ABSENCE), 0)
-end
-
----@param task moonpit.Runner?
-local function deliver_cancellation(task)
-  local cancellation = task and task.shields == 0 and task.cancellation
-  if not (task and cancellation) then return end
-  task.cancellation = nil
-  error(cancellation)
 end
 
 ---@param task moonpit.Runner?
@@ -258,12 +260,12 @@ end
 ---@param waiter moonpit.Waiter
 ---@return boolean notified
 local function await(waiter)
-  local task = current
-  deliver_cancellation(task)
+  local task, runner = current, current or host
+  deliver_cancellation(runner)
   local list = waiters[waiter.key] or {}
   list[#list + 1], waiters[waiter.key] = waiter, list
   earliest = math.min(earliest, waiter.deadline + (waiter.real and 0 or time_away))
-  if task then task.waiter = waiter end
+  runner.waiter = waiter
   if can_yield(task) then
     waiter.task = task
     coroutine.yield(loop)
@@ -272,8 +274,8 @@ local function await(waiter)
     if not task and runnable:size() == 0 then admit_postponed() end
     turn(huge, task == nil, SLICE)
   end
-  if task then task.waiter = nil end
-  deliver_cancellation(task)
+  runner.waiter = nil
+  deliver_cancellation(runner)
   return waiter.notified
 end
 
@@ -327,17 +329,25 @@ function loop.interrupt(task)
   if task.waiter and task.waiter.notified == nil then loop.notify(task.waiter.key) end
 end
 
+--- Raises `err` outside any task, once, where the host waits or steps.
+---@param err moonpit.Error
+function loop.cancel_host(err)
+  host.cancellation = err
+  loop.interrupt(host)
+end
+
 local Shield = {
   __close = function(shield)
-    if shield.task then shield.task.shields = shield.task.shields - 1 end
+    shield.task.shields = shield.task.shields - 1
   end,
 }
 
 --- For a `<close>` variable: holds cancellation back until the scope ends.
 ---@return table
 function loop.shield()
-  if current then current.shields = current.shields + 1 end
-  return setmetatable({ task = current }, Shield)
+  local shield = setmetatable({ task = current or host }, Shield)
+  shield.task.shields = shield.task.shields + 1
+  return shield
 end
 
 return loop

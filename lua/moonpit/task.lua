@@ -12,7 +12,6 @@ local tasks = {}
 ---@field package results table?
 ---@field package watchers table<any, true> keys to notify when it ends
 ---@field package cancelled moonpit.Error?
----@field package in_background boolean?
 ---@field package postponed boolean? it last yielded by itself
 local Task = { __name = "moonpit.Task" }
 Task.__index = Task
@@ -20,6 +19,7 @@ Task.__index = Task
 local DEFAULT_BUDGET = 0.0005
 
 local live_count = 0
+local live = setmetatable({}, { __mode = "k" }) ---@type table<moonpit.Task, true> not those in the background
 local unseen_failures = {} ---@type moonpit.Task[]
 
 ---@param task moonpit.Task
@@ -38,7 +38,9 @@ local function conclude(task, ok, ...)
     task.error.traceback = task.error.traceback or task.traceback
     unseen_failures[#unseen_failures + 1] = task
   end
-  if not task.in_background then live_count = live_count - 1 end
+  if live[task] then
+    live[task], live_count = nil, live_count - 1
+  end
   for key in pairs(task.watchers) do
     loop.notify(key)
   end
@@ -61,8 +63,9 @@ function tasks.start(action, ...)
     if task.cancelled then return conclude(task, false, task.cancelled) end
     conclude(task, xpcall(action, keep_traceback, table.unpack(arguments, 1, arguments.n)))
   end)
-  live_count = live_count + 1
+  live[task] = true
   loop.schedule(task)
+  live_count = live_count + 1
   return task
 end
 
@@ -72,7 +75,7 @@ end
 ---@return moonpit.Task
 function tasks.background(action, ...)
   local task = tasks.start(action, ...)
-  task.in_background, live_count = true, live_count - 1
+  live[task], live_count = nil, live_count - 1
   return task
 end
 
@@ -103,6 +106,13 @@ function Task:cancel()
   self.cancelled = errors.CancelledError("the task was cancelled; start another to do its work", { unwinding = true })
   self.cancellation = self.cancelled
   loop.interrupt(self)
+end
+
+--- Cancels every task that `run` would wait for.
+function tasks.cancel_all()
+  for task in pairs(live) do
+    task:cancel()
+  end
 end
 
 ---@param task moonpit.Task

@@ -3,6 +3,7 @@ local console = require "moonpit.cli.console"
 local errors = require "moonpit.errors"
 local moonpit = require "moonpit"
 local setup = require "moonpit.cli.setup"
+local signals = require "moonpit.cli.signals"
 
 local run = {
   summary = 'Run a Lua script in which require "moonpit" works.',
@@ -34,13 +35,16 @@ end
 
 --- The script runs outside any task, so it may step the loop itself. Tasks that it leaves are run to their end.
 ---@param options table
+---@return integer?
 function run.run(options)
   local script, argv = setup.load(options.file), options.argv
   moonpit.connect = setup.connector(options)
   _G.arg = table.move(argv, 0, #argv, #options.arguments - #argv, {})
-  local ok, err = xpcall(script, locate, table.unpack(options.arguments))
-  if not ok then error(err, 0) end
-  console.must(moonpit.run())
+  return signals.run_script(function()
+    local ok, err = xpcall(script, locate, table.unpack(options.arguments))
+    if not ok then error(err, 0) end
+    console.must(moonpit.run())
+  end)
 end
 
 return run
