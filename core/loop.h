@@ -23,7 +23,7 @@ struct transfer {
   int connection; /* a socket that is connected already, or -1 */
   int stand_in;   /* libcurl's own socket, which that replaces */
   struct moonpit_bytes received, unsent;
-  bool has_news, done, receiving_paused, sending_paused, body_ended;
+  bool has_news, done, receiving_paused, sending_paused, body_ended, out_of_descriptors;
   CURLcode result;
   char error[CURL_ERROR_SIZE];
 };

@@ -37,8 +37,10 @@ static size_t on_hungry(char *out, size_t unit, size_t count, void *context) {
 }
 
 static curl_socket_t on_open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *address) {
-  (void)context, (void)purpose;
-  return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+  (void)purpose;
+  int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+  ((struct transfer *)context)->out_of_descriptors = fd < 0 && (errno == EMFILE || errno == ENFILE);
+  return fd;
 }
 
 /* Refusing each address makes libcurl offer the next, so a look-up yields them all and connects to none. */
@@ -119,6 +121,7 @@ static void set_fixed_options(struct transfer *transfer) {
   curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
   curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
   curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, on_open_socket);
+  curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, transfer);
   curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_received);
   curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
   curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_hungry);
@@ -164,7 +167,6 @@ static void set_headers(lua_State *L, struct transfer *transfer, int options) {
 static void set_path(lua_State *L, struct transfer *transfer, int options) {
   if (moonpit_flag_field(L, options, "look_up")) {
     curl_easy_setopt(transfer->easy, CURLOPT_OPENSOCKETFUNCTION, on_address_found);
-    curl_easy_setopt(transfer->easy, CURLOPT_OPENSOCKETDATA, transfer);
     curl_easy_setopt(transfer->easy, CURLOPT_HAPPY_EYEBALLS_TIMEOUT_MS, 0L); /* both families at once */
   }
   if (moonpit_text_field(L, options, "proxy")) {
@@ -196,7 +198,6 @@ static bool set_connection(lua_State *L, struct transfer *transfer, int options)
   if (fd < 0) return true;
   curl_easy_setopt(transfer->easy, CURLOPT_UNIX_SOCKET_PATH, "connection"); /* so that no name is looked up */
   curl_easy_setopt(transfer->easy, CURLOPT_OPENSOCKETFUNCTION, on_open_stand_in);
-  curl_easy_setopt(transfer->easy, CURLOPT_OPENSOCKETDATA, transfer);
   curl_easy_setopt(transfer->easy, CURLOPT_PREREQFUNCTION, on_stand_in_connected);
   curl_easy_setopt(transfer->easy, CURLOPT_PREREQDATA, transfer);
   transfer->connection = fcntl(fd, F_DUPFD_CLOEXEC, 0);
@@ -238,6 +239,7 @@ static int core_transfer(lua_State *L) {
 }
 
 static int fail_with(lua_State *L, const struct transfer *transfer, CURLcode result) {
+  if (transfer->out_of_descriptors) return moonpit_fail_errno(L, EMFILE); /* libcurl would blame the other side */
   long system_error = 0;
   curl_easy_getinfo(transfer->easy, CURLINFO_OS_ERRNO, &system_error);
   return moonpit_fail(L, *transfer->error ? transfer->error : curl_easy_strerror(result), (int)system_error);

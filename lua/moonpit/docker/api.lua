@@ -34,7 +34,7 @@ Api.__index = Api
 local OLDEST_MINOR, NEWEST_MINOR = 41, 44 -- every engine from Docker 20.10 and Podman 4 on offers one of these
 local TIMEOUT, PING_TIMEOUT = 60, 20
 local NOT_RUNNING = "not running"
-local EPERM, ENOENT, EACCES, ECONNREFUSED = 1, 2, 13, 111
+local EPERM, ENOENT, EACCES, EMFILE, ECONNREFUSED = 1, 2, 13, 24, 111
 
 ---@param place moonpit.Endpoint
 ---@param path string
@@ -62,9 +62,14 @@ local function send(tunnel, request)
   return http.request(request)
 end
 
+--- Raises if the engine is not the one at fault.
 ---@param failure moonpit.NetFailure
 ---@return string
 local function diagnose(failure)
+  if failure.errno == EMFILE then
+    local message = "this process has no descriptor left for the engine; close some sandboxes, or raise ulimit -n"
+    errors.raise("SandboxError", message, { code = "out_of_resources", retryable = true })
+  end
   if failure.errno == EACCES or failure.errno == EPERM then
     return "permission denied; join the group that owns the socket, or use a rootless engine"
   end

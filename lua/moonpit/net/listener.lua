@@ -10,7 +10,7 @@ local loop = require "moonpit.loop"
 local Listener = {}
 Listener.__index = Listener
 
-local EADDRINUSE = 98
+local EMFILE, EADDRINUSE = 24, 98
 local SHORTAGE_PAUSE = 0.1
 
 ---@param address string canonical
@@ -20,11 +20,8 @@ function Listener.open(address, port)
   local poller = loop.poller()
   local handle, outcome, errno = core.listen(address, port)
   if not handle then
-    local message = ("cannot listen on port %d of %s: %s; choose another port or address"):format(
-      port,
-      address,
-      outcome
-    )
+    local advice = errno == EMFILE and "raise the descriptor limit" or "choose another port or address"
+    local message = ("cannot listen on port %d of %s: %s; %s"):format(port, address, outcome, advice)
     error(errors.SandboxError(message, { code = errno == EADDRINUSE and "port_in_use" or "cannot_listen" }))
   end
   local self, fd = setmetatable({ handle = handle, port = outcome }, Listener), handle:number()
