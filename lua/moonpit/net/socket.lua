@@ -37,7 +37,7 @@ function Socket.new(handle)
   self.reading, self.blocked, self.senders = false, false, {}
   function self.serve()
     if self.blocked then self:flush() end
-    if self.reading then self:receive() end
+    if self.reading then self:guarded(self.receive) end
   end
   function self.flush_later()
     self.flush_due = false
@@ -45,6 +45,18 @@ function Socket.new(handle)
   end
   self.id = loop.register(self.serve)
   return setmetatable(self, Socket)
+end
+
+--- A step that raises, as any can when memory is short, may have lost bytes. What follows them must never be taken for
+--- the same stream, so it ends here.
+---@package
+---@param step fun(self: moonpit.Socket)
+function Socket:guarded(step)
+  local ok, err = pcall(step, self)
+  if ok then return end
+  self:close()
+  if self.listener then self.listener.on_end("this process failed to handle it") end
+  error(err, 0)
 end
 
 ---@private
@@ -125,6 +137,11 @@ end
 
 --- Writes what the system will take now. After a failed write the rest is dropped: reading reports the end.
 function Socket:flush()
+  self:guarded(self.write_queued)
+end
+
+---@private
+function Socket:write_queued()
   while self.handle and self.backlog > 0 do
     self.batch = self.batch or self:next_batch()
     local written = self.handle:write(self.batch, self.offset)
@@ -152,8 +169,8 @@ function Socket:send(bytes)
   self.queue:push(bytes)
   self.backlog = self.backlog + #bytes
   if self.flush_due or self.blocked then return end
-  self.flush_due = true
   loop.soon(self.flush_later)
+  self.flush_due = true
 end
 
 --- Ends this direction once everything is written. The other stays open.

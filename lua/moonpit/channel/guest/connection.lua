@@ -18,6 +18,7 @@ local FRAME, HEADER, HEADER_SIZE, MAX_PAYLOAD =
 ---@field uid integer
 ---@field gid integer
 ---@field private explain fun()
+---@field private mid_frame boolean? a header may have gone without its payload
 ---@field private violated boolean?
 ---@field private closed boolean?
 ---@field private last_id integer
@@ -36,8 +37,12 @@ local FROM_GUEST =
 ---@param id integer
 ---@param payload string
 function Connection:send(kind, id, payload)
-  self.link:send(HEADER:pack(#payload, kind, id))
+  if self.mid_frame then return self:fail("this process ran out of memory inside a frame") end
+  local header = HEADER:pack(#payload, kind, id)
+  self.mid_frame = true
+  self.link:send(header)
   self.link:send(payload)
+  self.mid_frame = false
 end
 
 --- Ends the connection. Calls in flight fail, and the guest kills their commands.
