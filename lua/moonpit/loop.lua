@@ -23,7 +23,8 @@ local loop = {}
 ---@field deadline number
 ---@field real boolean? the deadline is on the real clock
 ---@field task moonpit.Runner? to resume
----@field notified boolean? nil until it is over
+---@field over boolean
+---@field notified boolean
 
 local ABSENCE = 1 -- seconds away from the loop, past which deadlines stop running
 local SLICE = 0.002 -- seconds that tasks may keep a blocked caller from its I/O
@@ -119,11 +120,13 @@ function loop.current_task()
   return current
 end
 
+--- If an allocation fails here, the waiter is still waiting, and can be woken again.
 ---@param waiter moonpit.Waiter
 ---@param notified boolean
 local function wake(waiter, notified)
-  waiter.notified = notified
+  if waiter.over then return end
   if waiter.task then runnable:push(waiter.task) end
+  waiter.over, waiter.notified = true, notified
 end
 
 --- Wakes everyone who waits on `key`.
@@ -131,10 +134,10 @@ end
 function loop.notify(key)
   local list = waiters[key]
   if not list then return end
-  waiters[key] = nil
   for i = 1, #list do
     wake(list[i], true)
   end
+  waiters[key] = nil
 end
 
 local function expire_waiters()
@@ -144,7 +147,8 @@ local function expire_waiters()
     for i = #list, 1, -1 do
       local due = list[i].deadline + (list[i].real and 0 or time_away)
       if due <= last_seen then
-        wake(table.remove(list, i), false)
+        wake(list[i], false)
+        table.remove(list, i)
       elseif due < earliest then
         earliest = due
       end
@@ -270,7 +274,7 @@ local function await(waiter)
     waiter.task = task
     coroutine.yield(loop)
   end
-  while waiter.notified == nil do
+  while not waiter.over do
     if not task and runnable:size() == 0 then admit_postponed() end
     turn(huge, task == nil, SLICE)
   end
@@ -286,7 +290,7 @@ end
 ---@return boolean
 function loop.wait(key, deadline)
   deadline = math.min(deadline, limits[current or loop] or huge)
-  return loop.now() < deadline and await { key = key, deadline = deadline }
+  return loop.now() < deadline and await { key = key, deadline = deadline, over = false, notified = false }
 end
 
 local Limit = {
@@ -308,7 +312,7 @@ end
 ---@param seconds number
 function loop.sleep(seconds)
   local key, deadline = {}, now() + seconds
-  while await { key = key, deadline = deadline, real = true } do
+  while await { key = key, deadline = deadline, real = true, over = false, notified = false } do
   end
 end
 
@@ -326,7 +330,7 @@ end
 --- Wakes a task from whatever it waits for, so that it sees its cancellation.
 ---@param task moonpit.Runner
 function loop.interrupt(task)
-  if task.waiter and task.waiter.notified == nil then loop.notify(task.waiter.key) end
+  if task.waiter and not task.waiter.over then loop.notify(task.waiter.key) end
 end
 
 --- Raises `err` outside any task, once, where the host waits or steps.

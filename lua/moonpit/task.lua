@@ -53,7 +53,7 @@ end
 ---@return moonpit.Task
 function tasks.start(action, ...)
   check.value(action, check.callback, "a task's body")
-  local task = setmetatable({ status = "running", shields = 0, watchers = {} }, Task)
+  local task = setmetatable({ status = "running", shields = 0, watchers = {}, postponed = false }, Task)
   local arguments = table.pack(...)
   local function keep_traceback(err)
     task.traceback = debug.traceback(nil, 2)
