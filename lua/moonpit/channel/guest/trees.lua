@@ -97,6 +97,7 @@ end
 ---@field root string
 ---@field pipeline moonpit.Pipeline
 ---@field made_root boolean?
+---@field writing moonpit.Stream|false the latest file, which a failed allocation may keep out of the pipeline
 local Sink = {}
 Sink.__index = Sink
 
@@ -143,6 +144,7 @@ function Sink:add(entry, read)
     local settings =
       { mode = entry.mode, seconds = entry.seconds, nanoseconds = entry.nanoseconds, direct = true, force = true }
     local stream = channel:begin_write(path, entry.size, settings)
+    self.writing = stream
     self:expect(stream, path)
     for bytes in read do
       stream:send(bytes, channel.patience)
@@ -173,12 +175,13 @@ end
 
 function Sink:__close()
   local _ <close> = self.pipeline
+  local _ <close> = self.writing
 end
 
 ---@param path string
 ---@return moonpit.GuestSink
 function trees:sink(path)
-  return setmetatable({ channel = self, root = path, pipeline = Pipeline.new(self.patience) }, Sink)
+  return setmetatable({ channel = self, root = path, pipeline = Pipeline.new(self.patience), writing = false }, Sink)
 end
 
 return trees
