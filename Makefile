@@ -3,6 +3,7 @@
 # make test       the same set-up, then the specs under ASan and UBSan; SPEC=tests/x_spec.lua picks one
 # make test-python  the same set-up, then the tests of the Python package and the MCP server; ARGS go to pytest
 # make bench      the same set-up, then the benchmarks
+# make test-faults  every variant of the fault specs; make soak looks for leaks in a long run
 # make fuzz       each fuzz target for FUZZ_SECONDS; FUZZ=name picks one
 # make install    honours PREFIX and DESTDIR, as does make uninstall
 # make lint       every checker; make format rewrites the sources
@@ -201,6 +202,13 @@ test-python: python-environment
 python-environment:
 	@scripts/setup.sh python
 	@scripts/python-env.sh >/dev/null
+
+.PHONY: test-faults soak
+test-faults:
+	@FAULTS=all $(MAKE) test SPEC='$(wildcard tests/faults/*.lua)'
+
+soak:
+	@$(MAKE) demo SCRIPT=scripts/soak.lua
 
 # Fuzzing. A Lua target runs in one harness; a C target is linked with the guest.
 
