@@ -43,6 +43,7 @@ local ACTIONS = {}
 
 function ACTIONS:execute()
   local result = self.box:execute({ "cat" }, { stdin = self.new, max_output_size = false, timeout = self.timeout })
+  if result.timed_out then return nil, moonpit.errors.TimeoutError("the command's input never came") end
   return not result.error and result.output or nil, result.error
 end
 
