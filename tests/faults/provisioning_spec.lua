@@ -37,7 +37,7 @@ describe("provisioning", function()
         return relay:struck() or host:output():find("ended")
       end, 60)
       local step = relay:struck()
-      if step then strike(host) end
+      if step then strike(host, step) end
       steps[#steps + 1] = step
     until not step
     assert.matches("/_ping .*/create .*/archive .*/start .*/json", table.concat(steps, " "))
@@ -52,8 +52,9 @@ describe("provisioning", function()
       end)
 
       support.it("is an EngineError, if the connection is cut " .. case, function()
-        at_each_step(call, "cut", moment, function(host)
-          assert.equal("EngineError", host:await("ended\t(%S+)"))
+        at_each_step(call, "cut", moment, function(host, step)
+          local needless = step:find("^DELETE") -- a helper that stays is no reason to fail
+          assert.equal(needless and "well" or "EngineError", host:await("ended\t(%S+)"))
         end)
       end)
     end
