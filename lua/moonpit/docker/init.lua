@@ -97,6 +97,16 @@ function Docker:remove_stopped(id)
   return containers.remove_stopped(self.api, id)
 end
 
+--- A helper mounts a sandbox's anonymous volumes by name. If it outlives that sandbox, neither's removal takes them.
+--- The engine refuses for one that is still in use.
+---@param state moonpit.ContainerState of a helper that has been removed
+function Docker:remove_borrowed_volumes(state)
+  for _, bind in ipairs((state.details.HostConfig or {}).Binds or {}) do
+    local name = bind:match("^(" .. ("%x"):rep(64) .. "):")
+    if name then self.api:call("DELETE", "/volumes/" .. name, { allow = { [404] = true, [409] = true } }) end
+  end
+end
+
 --- The labels that a container has from its image, or nil if that is gone.
 ---@param state moonpit.ContainerState
 ---@return table<string, string>?

@@ -48,6 +48,7 @@ local function settle(backend, outcome, now, dry_run)
   outcome.reason = reason
   if dry_run then return true end
   outcome.removed = backend:remove_stopped(state.id)
+  if outcome.removed and state.labels[names.HELPER] then backend:remove_borrowed_volumes(state) end
   return outcome.removed
 end
 
