@@ -35,7 +35,7 @@ local chores, runnable, next_step = Queue.new(), Queue.new(), {}
 local waiters = {} ---@type table<any, moonpit.Waiter[]>
 local earliest = huge -- no deadline passes before this real time
 local current ---@type moonpit.Runner?
-local host = { shields = 0 } --[[@as moonpit.Runner]] -- the code that runs outside any task
+local host = { shields = 0 } ---@type table stands for a runner when no task runs
 local limits = {} ---@type table<table, number> by task, or by the loop outside any
 local slice_end = 0
 local last_seen, time_away = now(), 0
