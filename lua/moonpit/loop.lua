@@ -23,7 +23,8 @@ local loop = {}
 ---@field deadline number
 ---@field real boolean? the deadline is on the real clock
 ---@field task moonpit.Runner? to resume
----@field notified boolean? nil until it is over
+---@field over boolean
+---@field notified boolean
 
 local ABSENCE = 1 -- seconds away from the loop, past which deadlines stop running
 local SLICE = 0.002 -- seconds that tasks may keep a blocked caller from its I/O
@@ -34,6 +35,7 @@ local chores, runnable, next_step = Queue.new(), Queue.new(), {}
 local waiters = {} ---@type table<any, moonpit.Waiter[]>
 local earliest = huge -- no deadline passes before this real time
 local current ---@type moonpit.Runner?
+local host = { shields = 0 } ---@type table stands for a runner when no task runs
 local limits = {} ---@type table<table, number> by task, or by the loop outside any
 local slice_end = 0
 local last_seen, time_away = now(), 0
@@ -118,11 +120,13 @@ function loop.current_task()
   return current
 end
 
+--- If an allocation fails here, the waiter is still waiting, and can be woken again.
 ---@param waiter moonpit.Waiter
 ---@param notified boolean
 local function wake(waiter, notified)
-  waiter.notified = notified
+  if waiter.over then return end
   if waiter.task then runnable:push(waiter.task) end
+  waiter.over, waiter.notified = true, notified
 end
 
 --- Wakes everyone who waits on `key`.
@@ -130,10 +134,10 @@ end
 function loop.notify(key)
   local list = waiters[key]
   if not list then return end
-  waiters[key] = nil
   for i = 1, #list do
     wake(list[i], true)
   end
+  waiters[key] = nil
 end
 
 local function expire_waiters()
@@ -143,7 +147,8 @@ local function expire_waiters()
     for i = #list, 1, -1 do
       local due = list[i].deadline + (list[i].real and 0 or time_away)
       if due <= last_seen then
-        wake(table.remove(list, i), false)
+        wake(list[i], false)
+        table.remove(list, i)
       elseif due < earliest then
         earliest = due
       end
@@ -216,6 +221,14 @@ local function admit_postponed()
   end
 end
 
+---@param task moonpit.Runner
+local function deliver_cancellation(task)
+  local cancellation = task.shields == 0 and task.cancellation
+  if not cancellation then return end
+  task.cancellation = nil
+  error(cancellation)
+end
+
 --- Waits up to `seconds` for something to do, and works for about `budget` seconds at most.
 ---@param seconds number
 ---@param budget number
@@ -225,6 +238,7 @@ function loop.step(seconds, budget)
   while worked and now() < slice_end do
     worked = turn(0, true, slice_end - now())
   end
+  deliver_cancellation(host)
 end
 
 --- How long a foreign loop may sleep if the poller's descriptor stays quiet; nil for as long as it likes.
@@ -233,14 +247,6 @@ function loop.timeout()
   if chores:size() > 0 or runnable:size() > 0 or #next_step > 0 or next(revisits) then return 0 end
   if not next(waiters) then return nil end
   return math.max(math.min(earliest - now(), loop.poller():timeout(), ABSENCE), 0)
-end
-
----@param task moonpit.Runner?
-local function deliver_cancellation(task)
-  local cancellation = task and task.shields == 0 and task.cancellation
-  if not (task and cancellation) then return end
-  task.cancellation = nil
-  error(cancellation)
 end
 
 ---@param task moonpit.Runner?
@@ -258,22 +264,22 @@ end
 ---@param waiter moonpit.Waiter
 ---@return boolean notified
 local function await(waiter)
-  local task = current
-  deliver_cancellation(task)
+  local task, runner = current, current or host
+  deliver_cancellation(runner)
   local list = waiters[waiter.key] or {}
   list[#list + 1], waiters[waiter.key] = waiter, list
   earliest = math.min(earliest, waiter.deadline + (waiter.real and 0 or time_away))
-  if task then task.waiter = waiter end
+  runner.waiter = waiter
   if can_yield(task) then
     waiter.task = task
     coroutine.yield(loop)
   end
-  while waiter.notified == nil do
+  while not waiter.over do
     if not task and runnable:size() == 0 then admit_postponed() end
     turn(huge, task == nil, SLICE)
   end
-  if task then task.waiter = nil end
-  deliver_cancellation(task)
+  runner.waiter = nil
+  deliver_cancellation(runner)
   return waiter.notified
 end
 
@@ -284,7 +290,7 @@ end
 ---@return boolean
 function loop.wait(key, deadline)
   deadline = math.min(deadline, limits[current or loop] or huge)
-  return loop.now() < deadline and await { key = key, deadline = deadline }
+  return loop.now() < deadline and await { key = key, deadline = deadline, over = false, notified = false }
 end
 
 local Limit = {
@@ -306,7 +312,7 @@ end
 ---@param seconds number
 function loop.sleep(seconds)
   local key, deadline = {}, now() + seconds
-  while await { key = key, deadline = deadline, real = true } do
+  while await { key = key, deadline = deadline, real = true, over = false, notified = false } do
   end
 end
 
@@ -324,20 +330,28 @@ end
 --- Wakes a task from whatever it waits for, so that it sees its cancellation.
 ---@param task moonpit.Runner
 function loop.interrupt(task)
-  if task.waiter and task.waiter.notified == nil then loop.notify(task.waiter.key) end
+  if task.waiter and not task.waiter.over then loop.notify(task.waiter.key) end
+end
+
+--- Raises `err` outside any task, once, where the host waits or steps.
+---@param err moonpit.Error
+function loop.cancel_host(err)
+  host.cancellation = err
+  loop.interrupt(host)
 end
 
 local Shield = {
   __close = function(shield)
-    if shield.task then shield.task.shields = shield.task.shields - 1 end
+    shield.task.shields = shield.task.shields - 1
   end,
 }
 
 --- For a `<close>` variable: holds cancellation back until the scope ends.
 ---@return table
 function loop.shield()
-  if current then current.shields = current.shields + 1 end
-  return setmetatable({ task = current }, Shield)
+  local shield = setmetatable({ task = current or host }, Shield)
+  shield.task.shields = shield.task.shields + 1
+  return shield
 end
 
 return loop
