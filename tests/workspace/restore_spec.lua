@@ -139,6 +139,24 @@ describe("box:restore and box:diff", function()
     assert.equal("750 1700000000.123456789\n", run(box, "stat -c '%a %.9Y' src/main.txt"))
   end)
 
+  support.it("leave a read-only grant alone, behind a link or not there at all", function()
+    local client <close> = support.connect()
+    local folder <close> = support.scratch()
+    local path = folder.path .. "/snapshot.tar"
+    local box <close> = must(moonpit.managed(client, { image = support.BUSYBOX }))
+    run(box, "mkdir real; echo old >real/f; echo old >own; ln -s real link; ln -s /workspace /tmp/root")
+    must(box:snapshot(path))
+    for root, grants in pairs {
+      ["/workspace"] = { ["/workspace/link"] = "read", ["/workspace/new/absent"] = "read" },
+      ["/tmp/root"] = { ["/workspace/real"] = "read", ["/tmp/root/new/absent"] = "read" },
+    } do
+      run(box, "echo new >real/f; echo new >own; mkdir -p new; touch new/stray")
+      local confined <close> = must(moonpit.sandbox(box.container, { working_dir = root, confine = grants }))
+      assert.same({ { path = "real", reason = "a read-only grant" } }, must(confined:restore(path)).skipped)
+      assert.equal("new\nold\n", run(box, "cat real/f own; ls new"))
+    end
+  end)
+
   support.it("bring random trees back exactly, over one another", function()
     local client <close> = support.connect()
     local folder <close> = support.scratch()

@@ -57,4 +57,17 @@ function Confinement:impose(channel)
   self.resolved = true
 end
 
+--- The read-only grants that lie below a folder.
+---@param folder string with its links resolved, as they are in the grants
+---@return table<string, true> paths from the folder
+function Confinement:read_only_below(folder)
+  local found = {}
+  for _, grant in ipairs(self.grants) do
+    if not grant.writable and grant.path ~= folder and paths.within(grant.path, folder) then
+      found[grant.path:sub(#folder + 2)] = true
+    end
+  end
+  return found
+end
+
 return Confinement

@@ -67,26 +67,12 @@ local function choose_wanted(comparison)
   end
 end
 
---- A write to one of these would be refused halfway, when other files have already been removed.
----@param context moonpit.Context
----@param root string
----@return table<string, true> paths from the root
-local function read_only_grants(context, root)
-  local confine, found = context.options.confine, {}
-  for grant, access in pairs(type(confine) == "table" and confine or NONE) do
-    local path = paths.resolve("/", grant)
-    if access == "read" and path ~= root and paths.within(path, root) then found[path:sub(#root + 2)] = true end
-  end
-  return found
-end
-
 ---@param context moonpit.Context
 ---@param root string
 ---@param snapshot moonpit.Snapshot
 ---@param options moonpit.SnapshotOptions
----@param spared table<string, true>
 ---@return moonpit.Comparison
-local function prepare(context, root, snapshot, options, spared)
+local function prepare(context, root, snapshot, options)
   local place, record = scope.of(context, root, options), snapshot.record
   local ignored = {
     root = root,
@@ -96,6 +82,7 @@ local function prepare(context, root, snapshot, options, spared)
   for _, path in ipairs(record.omitted) do
     ignored.omitted[path] = true
   end
+  local spared = {}
   for _, path in ipairs(record.skipped) do
     spared[path] = true
   end
@@ -171,7 +158,7 @@ end
 ---@param options moonpit.SnapshotOptions
 ---@return moonpit.Differences
 function restore.compare(context, root, snapshot, options)
-  local comparison = prepare(context, root, snapshot, options, {})
+  local comparison = prepare(context, root, snapshot, options)
   local plan = survey(comparison)
   for _, folder in ipairs(plan.unreadable) do
     if folder.problem then table.insert(comparison.skipped, { path = folder.path, reason = folder.problem }) end
@@ -190,9 +177,16 @@ function restore.apply(context, root, snapshot, options)
     snapshot:archive() -- a refusal must come first
     channel:mkdir(root, ROOT_MODE)
   end
-  local comparison = prepare(context, root, snapshot, options, read_only_grants(context, root))
+  local comparison = prepare(context, root, snapshot, options)
+  -- A write to one of these would be refused halfway, when other files have already been removed.
+  local confinement = context.channels.confinement
+  local read_only = confinement and confinement:read_only_below(comparison.place.real_root) or NONE
+  comparison.spared = tables.merge(comparison.spared, read_only)
   local sink <close> = comparison.place.channel:sink(root)
   local plan = survey_opening_folders(comparison, sink)
+  for path in pairs(read_only) do
+    plan:leave_alone(path) -- even where nothing is there, the folders above it cannot be removed
+  end
   local written = plan:carry_out(sink, snapshot:archive(), comparison.order, function(entry)
     table.insert(comparison.skipped, { path = entry.path, reason = "its mode cannot be set by this user" })
   end)

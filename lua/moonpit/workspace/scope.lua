@@ -11,6 +11,7 @@ local scope = {}
 ---@class moonpit.Scope
 ---@field channel moonpit.GuestChannel
 ---@field root string
+---@field real_root string with links resolved
 ---@field omitted table<string, true> paths from the root
 ---@field exclude string[] compiled patterns
 
@@ -47,7 +48,7 @@ function scope.of(context, root, options)
       if path and paths.descends(path) then omitted[path] = true end
     end
   end
-  return { channel = channel, root = root, omitted = omitted, exclude = exclude }
+  return { channel = channel, root = root, real_root = real_root, omitted = omitted, exclude = exclude }
 end
 
 --- Everything that the guest is to pass over, as patterns.
