@@ -3,10 +3,8 @@ local HostSink = require "moonpit.tree.host_sink"
 local check = require "moonpit.base.check"
 local core = require "moonpit.core"
 local errors = require "moonpit.errors"
-local glob = require "moonpit.base.glob"
 local host_source = require "moonpit.tree.host_source"
 local paths = require "moonpit.base.paths"
-local tables = require "moonpit.base.tables"
 local tree = require "moonpit.tree"
 
 local transfer = {}
@@ -24,22 +22,14 @@ local transfer = {}
 ---@field error moonpit.Error?
 
 local MAX_FILE_SIZE, MAX_TREE_BYTES, MAX_TREE_ENTRIES = 256 << 20, 64 << 30, 2000000
-local LIMIT = check.or_false(check.integer(1))
 local FILE = { check.string, check.string, check.mode, path = check.string, content = check.string, mode = check.mode }
 local TREE = {
-  exclude = check.either(check.string, check.list_of(check.string)),
+  exclude = tree.EXCLUDE,
   on_progress = check.callback,
-  max_bytes = LIMIT,
-  max_entries = LIMIT,
+  max_bytes = tree.LIMIT,
+  max_entries = tree.LIMIT,
   user = check.user,
 }
-
----@param value integer|false|nil
----@param default integer
----@return integer
-local function limit_of(value, default)
-  return value == false and math.maxinteger or math.tointeger(value) or default
-end
 
 --- A file is `{ path, content, mode }`, by position or by name.
 ---@param given table
@@ -92,8 +82,8 @@ end
 ---@return moonpit.FileOutcome[]
 function transfer.download_files(context, list, options)
   check.value(list, check.list_of(check.string), "the files to download")
-  options = check.options(options, { max_size = LIMIT, user = check.user }, "download_files option")
-  local outcomes, limit, broken = {}, math.min(limit_of(options.max_size, MAX_FILE_SIZE), math.maxinteger - 1), nil
+  options = check.options(options, { max_size = tree.LIMIT, user = check.user }, "download_files option")
+  local outcomes, limit, broken = {}, math.min(tree.limit(options.max_size, MAX_FILE_SIZE), math.maxinteger - 1), nil
   for index, given in ipairs(list) do
     local content, err = errors.attempt(function()
       local path = context:locate(given, "read", "download_files", options)
@@ -112,18 +102,13 @@ end
 ---@param options moonpit.TreeOptions
 ---@return moonpit.TreeSettings
 local function settings_for(context, direction, root, options)
-  local excluded, patterns = {}, options.exclude or {}
-  if type(patterns) == "string" then patterns = { patterns } end
-  for _, pattern in ipairs(patterns) do
-    tables.append(excluded, glob.compile((pattern:gsub("(.)/+$", "%1"))))
-  end
   return {
     root = root,
     direction = direction,
     policy = context.client.policy,
-    excluded = excluded,
-    max_bytes = limit_of(options.max_bytes, MAX_TREE_BYTES),
-    max_entries = limit_of(options.max_entries, MAX_TREE_ENTRIES),
+    excluded = tree.exclusions(options.exclude),
+    max_bytes = tree.limit(options.max_bytes, MAX_TREE_BYTES),
+    max_entries = tree.limit(options.max_entries, MAX_TREE_ENTRIES),
     on_progress = options.on_progress,
   }
 end

@@ -10,8 +10,9 @@ local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
 local tree = require "moonpit.tree"
 
-local archive = { MAX_BYTES = 16 << 30, MAX_ENTRIES = 500000 }
+local archive = {}
 
+local MAX_BYTES, MAX_ENTRIES = 16 << 30, 500000
 local MAX_PATH, MAX_NAME = 4095, 255
 local FOLDER_MODE, SPOOL = tonumber("755", 8), "a temporary file"
 
@@ -273,6 +274,16 @@ function Archive:close()
 end
 Archive.__close = Archive.close
 
+--- The limits that a call's options ask for.
+---@param options table with `max_bytes` and `max_entries`
+---@return { max_bytes: integer, max_entries: integer }
+function archive.limits(options)
+  return {
+    max_bytes = tree.limit(options.max_bytes, MAX_BYTES),
+    max_entries = tree.limit(options.max_entries, MAX_ENTRIES),
+  }
+end
+
 --- Reads the whole file, and raises `bad_archive`, `unsafe_archive` or `too_large`. For a `<close>` variable.
 ---@param path string on the host
 ---@param limits moonpit.ArchiveLimits?
@@ -282,7 +293,7 @@ function archive.open(path, limits, file)
   local self = setmetatable({
     path = path,
     file = file or file_error.on_host(path, core.open(nil, path, "file", true)),
-    limits = tables.merge({ max_bytes = archive.MAX_BYTES, max_entries = archive.MAX_ENTRIES }, limits),
+    limits = tables.merge(archive.limits {}, limits),
     entries = { [""] = implied_folder("") },
     count = 0,
     bytes = 0,

@@ -6,6 +6,7 @@ local file_error = require "moonpit.base.file_error"
 local glob = require "moonpit.base.glob"
 local loop = require "moonpit.loop"
 local paths = require "moonpit.base.paths"
+local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
 
 local tree = { MAX_DEPTH = 256 }
@@ -64,6 +65,34 @@ local VERDICT = check.rule('an entry, or "skip"', function(value)
     and (value.type ~= "symlink" or check.word.accepts(value.target))
 end)
 
+--- The rules for the options `exclude`, and `max_bytes` or `max_entries`.
+tree.EXCLUDE, tree.LIMIT = check.either(check.string, check.list_of(check.string)), check.or_false(check.integer(1))
+
+---@param exclude string|string[]|nil
+---@return string[] compiled
+function tree.exclusions(exclude)
+  local compiled = {}
+  if type(exclude) == "string" then exclude = { exclude } end
+  for _, pattern in ipairs(exclude or {}) do
+    tables.append(compiled, glob.compile((pattern:gsub("(.)/+$", "%1"))))
+  end
+  return compiled
+end
+
+---@param value integer|false|nil false lifts the limit
+---@param default integer
+---@return integer
+function tree.limit(value, default)
+  return value == false and math.maxinteger or math.tointeger(value) or default
+end
+
+--- Whether the policy has an entry hook of its own.
+---@param policy moonpit.Policy
+---@return boolean
+function tree.is_hooked(policy)
+  return not policy:is_only("entry", default_entry_hook)
+end
+
 --- The entry as the policy wants it, or nil and the reason to skip it.
 ---@param entry moonpit.Entry
 ---@param depth integer
@@ -75,7 +104,7 @@ function tree.admit(entry, depth, settings)
   if not COUNTERS[entry.type] then return nil, "a " .. entry.type end
   if depth > tree.MAX_DEPTH then return nil, ("over %d folders deep"):format(tree.MAX_DEPTH) end
   if entry.type == "symlink" and not check.word.accepts(entry.target) then return nil, "a link to nothing" end
-  if settings.snapshot and settings.policy:is_only("entry", default_entry_hook) then return entry end -- it would agree
+  if settings.snapshot and not tree.is_hooked(settings.policy) then return entry end -- the default would agree
   local path, kind, size = entry.path, entry.type, entry.size
   local request = { entry = entry, direction = settings.direction, snapshot = settings.snapshot }
   local verdict = settings.policy:decide("entry", request, VERDICT)

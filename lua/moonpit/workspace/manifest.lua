@@ -4,6 +4,7 @@ local git = require "moonpit.workspace.git"
 local paths = require "moonpit.base.paths"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
+local tree = require "moonpit.tree"
 
 local manifest = {}
 
@@ -49,7 +50,7 @@ local KINDS = {
   folder = FOLDER,
   content = tables.merge(COMMON, { content = check.string, mode = check.mode }),
   link = tables.merge(COMMON, { link = check.word }),
-  host = tables.merge(FOLDER, { host = check.word, exclude = check.either(check.string, check.list_of(check.string)) }),
+  host = tables.merge(FOLDER, { host = check.word, exclude = tree.EXCLUDE }),
   archive = tables.merge(FOLDER, { archive = check.word }),
   git = tables.merge(FOLDER, { git = check.anything, ref = git.REF, subpath = RELATIVE }),
 }

@@ -7,7 +7,6 @@ local ephemeral = require "moonpit.workspace.ephemeral"
 local errors = require "moonpit.errors"
 local file_error = require "moonpit.base.file_error"
 local git = require "moonpit.workspace.git"
-local glob = require "moonpit.base.glob"
 local host = require "moonpit.base.host"
 local host_source = require "moonpit.tree.host_source"
 local loop = require "moonpit.loop"
@@ -31,11 +30,10 @@ local tree = require "moonpit.tree"
 ---@field ephemeral string[] absolute paths
 
 local FILE_MODE, LINK_MODE, GIT_TIMEOUT = tonumber("644", 8), tonumber("777", 8), 300
-local LIMIT = check.or_false(check.integer(1))
 local OPTIONS = {
   base = check.word,
-  max_bytes = LIMIT,
-  max_entries = LIMIT,
+  max_bytes = tree.LIMIT,
+  max_entries = tree.LIMIT,
   git_timeout = check.seconds,
   on_progress = check.callback,
   user = check.user,
@@ -53,11 +51,7 @@ Supplies.__index = Supplies
 ---@param options moonpit.ApplyOptions
 ---@return moonpit.Supplies
 function Supplies.new(options)
-  local limits = { max_bytes = archive.MAX_BYTES, max_entries = archive.MAX_ENTRIES }
-  for name, default in pairs(limits) do
-    limits[name] = options[name] == false and math.maxinteger or math.tointeger(options[name]) or default
-  end
-  return setmetatable({ options = options, limits = limits, archives = {}, commits = {} }, Supplies)
+  return setmetatable({ options = options, limits = archive.limits(options), archives = {}, commits = {} }, Supplies)
 end
 
 function Supplies:__close()
@@ -102,13 +96,8 @@ function Supplies:source_of(item)
   if item.content then return single({ type = "file", mode = FILE_MODE }, item.content), true end
   if item.link then return single({ type = "symlink", mode = LINK_MODE, target = item.link }, ""), true end
   if item.host then
-    local path, excluded = self:on_host(item.host), {}
-    local patterns = item.exclude or {}
-    if type(patterns) == "string" then patterns = { patterns } end
-    for _, pattern in ipairs(patterns) do
-      tables.append(excluded, glob.compile((pattern:gsub("(.)/+$", "%1"))))
-    end
-    return host_source(path, excluded), host.type_of(path) == "file"
+    local path = self:on_host(item.host)
+    return host_source(path, tree.exclusions(item.exclude)), host.type_of(path) == "file"
   end
   if item.kind == "folder" then return nil end
   table.insert(self.archives, self:archive_of(item))

@@ -1,6 +1,5 @@
 -- Compares a workspace with an open snapshot, and makes it equal.
 local Plan = require "moonpit.workspace.plan"
-local default_entry_hook = require "moonpit.policy.entry"
 local errors = require "moonpit.errors"
 local file_error = require "moonpit.base.file_error"
 local glob = require "moonpit.base.glob"
@@ -39,7 +38,7 @@ local ENTRY_BYTES = 512 -- of a new path and a target, for which an entry counts
 local function choose_wanted(comparison)
   local archive, settings = comparison.snapshot:archive(), comparison.settings
   local place, order = comparison.place, comparison.order
-  local hooked = not settings.policy:is_only("entry", default_entry_hook) -- a hook may change what it is given
+  local hooked = tree.is_hooked(settings.policy) -- a hook may change what it is given
   local function choose(stored, depth)
     local path = stored.path
     loop.pause()

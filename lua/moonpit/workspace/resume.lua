@@ -14,12 +14,12 @@ local restore = require "moonpit.workspace.restore"
 local sandboxes = require "moonpit.sandbox"
 local scope = require "moonpit.workspace.scope"
 local service = require "moonpit.network.service"
-local snapshots = require "moonpit.workspace.snapshots"
 local specs = require "moonpit.spec"
 local states = require "moonpit.workspace.state"
 local stores = require "moonpit.workspace.store"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
+local tree = require "moonpit.tree"
 
 local resume = {}
 
@@ -44,8 +44,8 @@ local RESUME = {
   end),
   snapshot = check.word,
   store = stores.RULE,
-  max_bytes = snapshots.LIMIT,
-  max_entries = snapshots.LIMIT,
+  max_bytes = tree.LIMIT,
+  max_entries = tree.LIMIT,
   on_progress = check.callback,
 }
 local FORK = tables.merge(RESUME, { count = check.integer(1) })

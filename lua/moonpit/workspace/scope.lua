@@ -1,10 +1,10 @@
 -- What of a sandbox is its workspace: the working directory, less mounts, ephemeral entries and exclusions.
-local Snapshot = require "moonpit.workspace.snapshot"
+local archive = require "moonpit.tree.archive"
 local ephemeral = require "moonpit.workspace.ephemeral"
 local file_error = require "moonpit.base.file_error"
-local glob = require "moonpit.base.glob"
 local paths = require "moonpit.base.paths"
 local tables = require "moonpit.base.tables"
+local tree = require "moonpit.tree"
 
 local scope = {}
 
@@ -17,17 +17,6 @@ local scope = {}
 
 local MAX_SEGMENTS = 63 -- of a pattern in the guest
 
----@param patterns string|string[]|nil
----@return string[]
-local function compile(patterns)
-  local compiled = {}
-  if type(patterns) == "string" then patterns = { patterns } end
-  for _, pattern in ipairs(patterns or {}) do
-    tables.append(compiled, glob.compile((pattern:gsub("(.)/+$", "%1"))))
-  end
-  return compiled
-end
-
 ---@param context moonpit.Context
 ---@param root string
 ---@param options moonpit.SnapshotOptions
@@ -37,7 +26,7 @@ function scope.of(context, root, options)
   local points, real_root = channel:mounts(root)
   tables.append(points, context.client.backend:mount_points(context.container.state))
   table.insert(points, "/.moonpit")
-  local omitted, exclude = {}, compile(options.exclude)
+  local omitted, exclude = {}, tree.exclusions(options.exclude)
   for path in pairs(ephemeral.all(context, options)) do
     table.insert(points, path)
     if paths.within(root, path) then table.insert(exclude, "*") end
@@ -74,7 +63,7 @@ end
 function scope.settings(context, direction, root, options)
   local settings =
     { root = root, direction = direction, snapshot = true, policy = context.client.policy, excluded = {} }
-  return tables.merge(settings, Snapshot.limits(options))
+  return tables.merge(settings, archive.limits(options))
 end
 
 return scope

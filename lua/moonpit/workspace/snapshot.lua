@@ -24,18 +24,6 @@ Snapshot.__index = Snapshot
 
 local ENTRY_OVERHEAD = 12 << 10 -- of a tar's headers, with the longest name and target
 
----@param options moonpit.SnapshotOptions
----@return { max_bytes: integer, max_entries: integer }
-function Snapshot.limits(options)
-  local function limit(value, default)
-    return value == false and math.maxinteger or math.tointeger(value) or default
-  end
-  return {
-    max_bytes = limit(options.max_bytes, archives.MAX_BYTES),
-    max_entries = limit(options.max_entries, archives.MAX_ENTRIES),
-  }
-end
-
 ---@param name string
 ---@param sha256 string
 ---@param store moonpit.Store?
@@ -54,7 +42,7 @@ end
 ---@param options moonpit.SnapshotOptions
 ---@return moonpit.Snapshot
 function Snapshot.open(name, options)
-  local limits = Snapshot.limits(options)
+  local limits = archives.limits(options)
   local most = limits.max_bytes + (limits.max_entries + 1.0) * ENTRY_OVERHEAD + format.MAX_RECORD
   local file = stores.load(options.store, name, most)
   local guard <close> = tables.guard(function()

@@ -25,13 +25,11 @@ local snapshots = {}
 ---@field sha256 string
 ---@field omitted string[] mounts and ephemeral entries
 
-snapshots.LIMIT = check.or_false(check.integer(1))
-
 local READING = {
-  exclude = check.either(check.string, check.list_of(check.string)),
+  exclude = tree.EXCLUDE,
   store = stores.RULE,
-  max_bytes = snapshots.LIMIT,
-  max_entries = snapshots.LIMIT,
+  max_bytes = tree.LIMIT,
+  max_entries = tree.LIMIT,
   user = check.user,
 }
 local SAVING = tables.merge(READING, { on_progress = check.callback })
