@@ -15,7 +15,7 @@ local rewrite = require "moonpit.workspace.patch.rewrite"
 ---@field is_link boolean?
 ---@field removed boolean? the original goes, whatever takes its place
 
----@class moonpit.Plan
+---@class moonpit.PatchPlan
 ---@field files moonpit.PlannedFile[]
 ---@field private channel moonpit.GuestChannel
 ---@field private by_path table<string, moonpit.PlannedFile>

@@ -4,7 +4,6 @@ local names = require "moonpit.workspace.patch.names"
 local unified = {}
 
 local NO_FILE = "/dev/null"
-local BINARY = "is about a binary file, which a patch cannot change; use write or upload"
 local GIT_FIELDS = {
   "old mode",
   "new mode",
@@ -26,6 +25,13 @@ local function at_names(reader, ahead)
   return reader:header(ahead):sub(1, 4) == "--- "
     and reader:header(ahead + 1):sub(1, 4) == "+++ "
     and reader:header(ahead + 2):sub(1, 2) == "@@"
+end
+
+---@param reader moonpit.PatchReader
+local function refuse_binary(reader)
+  if reader:header() == "GIT binary patch" or reader:header():find("^Binary files .* differ$") then
+    reader:fail("is about a binary file, which a patch cannot change; use write or upload")
+  end
 end
 
 --- The first character of a line that could belong to a hunk.
@@ -160,7 +166,7 @@ local function read_git(reader)
   local line, path = reader.at, names.of_git(assert(reader:peek()):gsub("\r$", ""):sub(#"diff --git " + 1))
   reader:skip()
   local fields = read_git_fields(reader)
-  if unified.at_binary(reader) then reader:fail(BINARY) end
+  refuse_binary(reader)
   local change = at_names(reader, 0) and read_plain(reader) or { action = "update", hunks = read_hunks(reader) }
   change.from, change.fallbacks = fields["rename from"] or fields["copy from"], nil
   if change.from then
@@ -179,18 +185,12 @@ local function read_git(reader)
   return change
 end
 
----@param reader moonpit.PatchReader
----@return boolean
-function unified.at_binary(reader)
-  return reader:header() == "GIT binary patch" or reader:header():find("^Binary files .* differ$") ~= nil
-end
-
 --- Reads one file's diff, if one starts here.
 ---@param reader moonpit.PatchReader
 ---@return moonpit.Change?
 function unified.read(reader)
   if reader:header():find("^diff %-%-git ") then return read_git(reader) end
-  if unified.at_binary(reader) then reader:fail(BINARY) end
+  refuse_binary(reader)
   return at_names(reader, 0) and read_plain(reader) or nil
 end
 
