@@ -11,8 +11,8 @@ return {
   managed = require("moonpit.managed").open,
   with = require("moonpit.managed").with,
   pool = require("moonpit.fleet.pool").new,
-  resume = require("moonpit.workspace.resume").resume,
-  fork = require("moonpit.workspace.resume").fork,
+  resume = require("moonpit.resume").resume,
+  fork = require("moonpit.resume").fork,
   errors = require "moonpit.errors",
 
   task = tasks.start,
