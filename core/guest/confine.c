@@ -138,7 +138,7 @@ static int read_grant(struct reader *arguments, struct buffer *grants) {
     path = real;
   }
   put_number(grants, flags, 1);
-  put_bytes(grants, path, strlen(path) + 1);
+  put_text(grants, path);
   return 0;
 }
 

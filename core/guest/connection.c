@@ -112,6 +112,11 @@ int job_finish(struct job *job) {
   return 0;
 }
 
+int job_succeed(struct job *job) {
+  job_result(job);
+  return job_finish(job);
+}
+
 void job_credit(struct job *job, size_t size) {
   job->owed += size;
   if (job->owed < STREAM_WINDOW / 4) return;

@@ -55,6 +55,8 @@ ssize_t job_send_from(struct job *job, enum frame_type type, int fd, size_t most
 /* Starts the result of a job that succeeded. Put its fields, then return job_finish. */
 struct buffer *job_result(struct job *job);
 int job_finish(struct job *job);
+/* Both of those, for a result with no fields. */
+int job_succeed(struct job *job);
 /* Lets the host send `size` more bytes. */
 void job_credit(struct job *job, size_t size);
 

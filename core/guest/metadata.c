@@ -15,11 +15,6 @@ struct step {
   struct spot spot, new_spot;
 };
 
-static int succeed(struct job *job) {
-  job_result(job);
-  return job_finish(job);
-}
-
 static int describe(struct job *job, int folder, const char *name, int flags) {
   struct stat info;
   if (fstatat(folder, name, &info, flags) < 0) return errno;
@@ -76,7 +71,7 @@ static int symlink_start(struct job *job, struct reader *arguments) {
       (errno != EEXIST || unlinkat(spot->folder, spot->name, 0) < 0 || symlinkat(target, spot->folder, spot->name) < 0))
     return errno;
   (void)utimensat(spot->folder, spot->name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW);
-  return succeed(job);
+  return job_succeed(job);
 }
 
 static int attributes_start(struct job *job, struct reader *arguments) {
@@ -88,7 +83,7 @@ static int attributes_start(struct job *job, struct reader *arguments) {
   if (status) return status;
   if (fchmodat(spot->folder, spot->name, mode, spot->at_flags) < 0) return errno;
   if (utimensat(spot->folder, spot->name, (struct timespec[]){time, time}, spot->at_flags) < 0) return errno;
-  return succeed(job);
+  return job_succeed(job);
 }
 
 static int move(const struct spot *from, const struct spot *to) {
@@ -110,7 +105,7 @@ static int rename_start(struct job *job, struct reader *arguments) {
   if (!overwrite && fstatat(to->folder, to->name, &info, AT_SYMLINK_NOFOLLOW) == 0) return EEXIST;
   status = move(from, to);
   if (status == ENOENT && !(status = make_parents(to->name))) status = move(from, to);
-  return status ? status : succeed(job);
+  return status ? status : job_succeed(job);
 }
 
 static int owner_start(struct job *job, struct reader *arguments) {
@@ -124,7 +119,7 @@ static int owner_start(struct job *job, struct reader *arguments) {
   if (fstatat(spot->folder, spot->name, &info, AT_SYMLINK_NOFOLLOW) < 0) return errno;
   if (fchownat(spot->folder, spot->name, uid, gid, AT_SYMLINK_NOFOLLOW) < 0) return errno;
   bool cleared = S_ISREG(info.st_mode) && (info.st_mode & (S_ISUID | S_ISGID));
-  return cleared && fchmodat(spot->folder, spot->name, info.st_mode & 07777, spot->at_flags) < 0 ? errno : succeed(job);
+  return cleared && fchmodat(spot->folder, spot->name, info.st_mode & 07777, spot->at_flags) < 0 ? errno : job_succeed(job);
 }
 
 /* musl has no header for capget. */

@@ -17,9 +17,7 @@ struct pattern {
 
 void patterns_read(struct patterns *patterns, struct reader *arguments, bool hide_dots) {
   char **texts = get_texts(arguments);
-  *patterns = (struct patterns){.hide_dots = hide_dots};
-  while (texts[patterns->count])
-    patterns->count++;
+  *patterns = (struct patterns){.count = count_texts(texts), .hide_dots = hide_dots};
   patterns->list = allocate((patterns->count + 1) * sizeof *patterns->list);
   for (size_t i = 0; i < patterns->count; i++) {
     struct pattern *pattern = &patterns->list[i];

@@ -1,5 +1,4 @@
-/* SPAWN, WATCH, TYPE, CONTROL and PROCESSES: what a host does with sessions. A job finds its session afresh each time.
- */
+/* SPAWN, WATCH, TYPE, CONTROL and PROCESSES: what a host does with sessions. Each step finds its session afresh. */
 #include "loop.h"
 #include "operations.h"
 #include "sessions.h"
@@ -19,9 +18,7 @@ static int spawn_start(struct job *job, struct reader *arguments) {
   const char *label = get_text(arguments);
   struct winsize size = get_size(get_number(arguments, 4));
   int status = arguments->bad ? STATUS_BAD_REQUEST : session_start(id, label, arguments, size);
-  if (status) return status;
-  job_result(job);
-  return job_finish(job);
+  return status ? status : job_succeed(job);
 }
 
 const struct operation spawn_operation = {.size = sizeof(struct job), .start = spawn_start};
@@ -106,9 +103,7 @@ static int type_advance(struct job *job) {
   if (size) put_bytes(&command->typed, buffer_data(&typing->held), size);
   buffer_consume(&typing->held, size);
   job_credit(job, size);
-  if (!typing->ended) return 0;
-  job_result(job);
-  return job_finish(job);
+  return typing->ended ? job_succeed(job) : 0;
 }
 
 static int type_receive(struct job *job, const char *bytes, size_t size) {
@@ -168,9 +163,7 @@ static int control_advance(struct job *job) {
   if (control->action == CONTROL_CLOSE_STDIN) close_input(command);
   if (control->action == CONTROL_KILL) process_kill(command->process);
   if (control->action == CONTROL_RESIZE && command->input >= 0) ioctl(command->input, TIOCSWINSZ, &size);
-  if (status) return status;
-  job_result(job);
-  return job_finish(job);
+  return status ? status : job_succeed(job);
 }
 
 static int control_start(struct job *job, struct reader *arguments) {

@@ -97,9 +97,7 @@ static int survey_advance(struct job *job) {
     }
     enum walk_step step = walker_next(&survey->walker);
     if (step == WALK_ENTRY) visit(survey);
-    if (step != WALK_DONE) continue;
-    job_result(job);
-    return job_finish(job);
+    if (step == WALK_DONE) return job_succeed(job);
   }
   return 0;
 }

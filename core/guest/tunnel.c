@@ -170,8 +170,7 @@ static int tunnel_advance(struct job *job) {
   pass_to_peer(tunnel);
   status = pass_to_host(tunnel);
   if (status || !tunnel->peer_ended || !tunnel->peer_told) return status;
-  job_result(job);
-  return job_finish(job);
+  return job_succeed(job);
 }
 
 static int tunnel_receive(struct job *job, const char *bytes, size_t size) {

@@ -43,7 +43,7 @@ static int read_names(struct level *level, bool path_order) {
     if (strlen(entry->d_name) > NAME_MAX) return ENAMETOOLONG;
     if (++level->count > MAX_FOLDER_ENTRIES) return EFBIG;
     put_number(&level->records, type_of(level->folder, entry), 1);
-    put_bytes(&level->records, entry->d_name, strlen(entry->d_name) + 1);
+    put_text(&level->records, entry->d_name);
   }
   if (errno) return errno;
   level->sorted = allocate((level->count + 1) * sizeof *level->sorted);
