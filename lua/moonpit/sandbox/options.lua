@@ -1,0 +1,28 @@
+-- The options that a sandbox is opened with.
+local Confinement = require "moonpit.workspace.confine"
+local check = require "moonpit.base.check"
+
+---@class moonpit.SandboxOptions
+---@field working_dir string?
+---@field command_timeout number? 150 s
+---@field file_timeout number? 120 s for a file call, or without progress in a transfer
+---@field max_output_size integer|false|nil 65536 bytes
+---@field env table<string, string>?
+---@field user string|integer|nil
+---@field shell string[]? the argv before a command string
+---@field channel "guest"|"plain"|nil
+---@field confine boolean|table<string, "read"|"write">|nil keeps file tools to the working directory and these
+
+return {
+  working_dir = check.absolute_path,
+  command_timeout = check.seconds,
+  file_timeout = check.seconds,
+  max_output_size = check.or_false(check.integer(1)),
+  env = check.environment,
+  user = check.user,
+  shell = check.rule('an argv such as { "bash", "-c" }', function(value)
+    return check.list_of(check.word).accepts(value) and #value > 0
+  end),
+  channel = check.one_of("guest", "plain"),
+  confine = Confinement.RULE,
+}
