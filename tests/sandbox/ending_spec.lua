@@ -8,6 +8,18 @@ local function ending(result)
   return { code = result.exit_code, signal = result.signal, timed_out = result.timed_out, oom = result.oom_killed }
 end
 
+--- The result of a command whose three sleepers were seen before its timeout, which grows if the machine is too slow.
+local function time_out_once_seen(box, command)
+  for _, timeout in ipairs { 1, 5, 25 } do
+    local doomed <close> = commands.start(box, command, { timeout = timeout })
+    while doomed.status == "running" do
+      if commands.sleepers(box, "90%d") == 3 then return doomed:wait(), timeout end
+      moonpit.sleep(0.02)
+    end
+  end
+  error("the sleepers were never seen together")
+end
+
 describe("a command's end", function()
   support.in_sandbox("leaves background jobs running, and drains them", {}, function(box)
     assert.equal("up\n", output(box, "sleep 300 & echo up", { timeout = 20 }))
@@ -25,12 +37,10 @@ describe("a command's end", function()
       output(box, "sleep 800 &")
       local neighbour <close> = commands.start(box, "sleep 801")
       local tree = "setsid sleep 901 & (trap '' TERM; sleep 902) & sleep 903"
-      local doomed <close> = commands.start(box, tree, { timeout = 1 })
-      commands.await_sleepers(box, "90%d", 3)
-      local result = doomed:wait()
+      local result, timeout = time_out_once_seen(box, tree)
       assert.same({ code = 124, signal = 15, timed_out = true, oom = false }, ending(result))
-      assert.equal("[command timed out after 1 seconds]", result.output)
-      assert.is_true(result.duration >= 3)
+      assert.equal(("[command timed out after %d seconds]"):format(timeout), result.output)
+      assert.is_true(result.duration >= timeout + 2)
       assert.equal(0, commands.sleepers(box, "90%d"))
       assert.equal(2, commands.sleepers(box, "80%d"))
       assert.equal("running", neighbour.status)

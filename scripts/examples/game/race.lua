@@ -2,7 +2,7 @@
 local moonpit = require "moonpit"
 
 local image = ...
-local GOAL, TURN_SECONDS = 12, 2
+local GOAL, TURN_SECONDS = 12, 5
 local PROGRAMS = {
   steady = "print(2)",
   sprinter = "print(3 if int(input()) < 6 else 1)",
