@@ -2,6 +2,7 @@
 # make demo       install what is missing, build, and run the main job in a container
 # make test       the same set-up, then the specs under ASan and UBSan; SPEC=tests/x_spec.lua picks one
 # make test-python  the same set-up, then the tests of the Python package and the MCP server; ARGS go to pytest
+# make test-engines  the behaviour suite on Docker, Podman and gVisor, and the aarch64 guest; ENGINES=... picks some
 # make bench      the same set-up, then the benchmarks
 # make fuzz       each fuzz target for FUZZ_SECONDS; FUZZ=name picks one
 # make install    honours PREFIX and DESTDIR, as does make uninstall
@@ -179,7 +180,7 @@ build/wheel/moonpit: build/gen/guests.o build/gen/wheel/modules.o build/gen/sour
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 WITH_IMAGES := scripts/images.sh --build && scripts/engine.sh with scripts/images.sh --
 
-.PHONY: demo bench test test-python python-environment
+.PHONY: demo bench test test-engines test-python python-environment
 demo: SCRIPT := scripts/examples/main_job.lua
 bench: SCRIPT := scripts/bench/main.lua
 bench: $(if $(filter python,$(or $(ARGS),python)),python-environment)
@@ -192,6 +193,11 @@ test:
 	@scripts/setup.sh test
 	@$(MAKE) -s $(JOBS) all sanitize
 	$(Q)$(WITH_IMAGES) scripts/test.sh $(ARGS) $(SPEC)
+
+test-engines:
+	@scripts/setup.sh test $(if $(filter arm64,$(or $(ENGINES),arm64)),cross)
+	@$(MAKE) -s $(JOBS) all
+	$(Q)scripts/test-engines.sh $(ENGINES)
 
 test-python: python-environment
 	@scripts/setup.sh demo

@@ -1,16 +1,21 @@
 #!/usr/bin/env bash
 # A throw-away container engine: Docker when run as root, else rootless Podman.
 #
-#   engine.sh start DIR             start one in the new or empty folder DIR, and print its DOCKER_HOST
+#   engine.sh start DIR [KIND]      start one in the new or empty folder DIR, and print its DOCKER_HOST
 #   engine.sh enter DIR COMMAND...  run COMMAND with that DOCKER_HOST, sharing the engine's loopback
 #   engine.sh stop DIR              end it, its containers and what runs in its network, and remove DIR
 #   engine.sh with COMMAND...       run COMMAND against the engine that answers, else against a private one
 #
-# MOONPIT_ENGINE=private makes `with` start one even if another answers. The daemon's process id is in DIR/pid and
-# its output in DIR/log. A private Docker has a network namespace to itself, with no way out.
+# KIND is docker20, docker26, podman4, podman5 or gvisor. These need root, and run from Debian's packages without
+# installing them. MOONPIT_ENGINE=private or MOONPIT_ENGINE=KIND makes `with` start one even if another answers.
+#
+# The daemon's process id is in DIR/pid and its output in DIR/log. An engine that runs as root has a network namespace
+# to itself, with no way out.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/engines/kinds.sh
+source "$(dirname "$0")/engines/kinds.sh"
 PATH+=:/usr/sbin:/sbin
 
 use_folder() {
@@ -53,58 +58,17 @@ launch() {
   disown
 }
 
-start_docker() {
-  have dockerd || die "dockerd is missing: install docker.io"
-  [[ $dir != /run/* ]] || die "the engine cannot see $dir, since it gets a /run of its own"
-  hold unshare --net --mount --propagation slave || return
-  local inside=(nsenter --target "$holder" --net --mount)
-  # Hides the machine's own engine, whose containerd a second daemon would otherwise adopt, and its settings.
-  # shellcheck disable=SC2016  # the inner shell expands $folder
-  "${inside[@]}" sh -ec '
-    ip link set lo up
-    for folder in /run /etc/docker; do [ ! -d $folder ] || mount -n -t tmpfs -o mode=755 tmpfs $folder; done
-  ' >>"$dir/log" 2>&1 || return
-  # A relative parent keeps the containers under the caller's own limits.
-  launch "${inside[@]}" dockerd --host "unix://$socket" --group root --data-root "$dir/data" \
-    --exec-opt native.cgroupdriver=cgroupfs --cgroup-parent "$cgroup" --iptables=false --ip-masq=false
-}
-
-start_podman() {
-  have podman || die "podman is missing: install podman and uidmap"
-  local config=$dir/home/.config/containers driver name
-  mkdir -p "$config" "$dir/run" "$dir/tmp"
-  [[ -e /sys/fs/cgroup/cgroup.controllers ]] ||
-    say "Warning: without cgroups v2, rootless Podman ignores limits on memory, CPU and processes"
-  # Only the user's systemd can give a rootless container its limits.
-  for name in bus systemd; do
-    [[ ! -e ${XDG_RUNTIME_DIR:-/nonexistent}/$name ]] || ln -s "$XDG_RUNTIME_DIR/$name" "$dir/run/$name"
-  done
-  {
-    printf '%s\n' '[containers]' 'default_ulimits = []' '[engine]' 'events_logger = "file"' 'lock_type = "file"'
-    # crun refuses to run where both versions of cgroups are mounted.
-    if have runc; then echo 'runtime = "runc"'; fi
-  } >"$config/containers.conf"
-  # As Docker does, pull from loopback without TLS.
-  printf '[[registry]]\nlocation = "%s"\ninsecure = true\n' 127.0.0.1 localhost >"$config/registries.conf"
-
-  # With a home and a runtime folder of its own, it shares no storage and no namespace with the user's Podman.
-  local podman=(env -u XDG_CONFIG_HOME -u XDG_DATA_HOME -u XDG_CACHE_HOME
-    "HOME=$dir/home" "XDG_RUNTIME_DIR=$dir/run" "TMPDIR=$dir/tmp" podman)
-  for driver in overlay vfs; do
-    "${podman[@]}" --root "$dir/data/$driver" --storage-driver "$driver" info >/dev/null 2>>"$dir/log" && break
-  done
-  podman+=(--root "$dir/data/$driver" --storage-driver "$driver")
-  hold "${podman[@]}" unshare || return
-  launch "${podman[@]}" system service --time 0 "unix://$socket"
-}
-
 ready() { DOCKER_HOST=unix://$socket engine_answers; }
 settled() { ready || [[ ! -e /proc/$(<"$dir/pid")/exe ]]; }
 
-# Leaves a trap that stops the engine when the script ends.
+# start [KIND]: leaves a trap that stops the engine when the script ends.
 start() {
   local kind=podman
-  ((EUID)) || kind=docker
+  ((EUID)) || kind=${ENTERED_ENGINE_KIND:-docker}
+  if [[ ${1:-private} != private ]]; then
+    is_engine_kind "$1" || die "the kind of engine must be one of ${ENGINE_KINDS[*]}, not '$1'"
+    kind=$1
+  fi
   ((${#socket} < 104)) || die "$dir is too long a path for a socket"
   [[ ! -e $dir || -z $(ls -A "$dir") ]] || die "$dir is not empty"
   mkdir -p "$dir"
@@ -119,8 +83,12 @@ start() {
 # Sets `entry` to the words that run a command beside the engine.
 find_entry() {
   find_holder || die "no engine runs in $dir"
-  entry=(env -u MOONPIT_ENGINE -u DOCKER_TLS_VERIFY -u DOCKER_CERT_PATH "DOCKER_HOST=unix://$socket")
-  [[ $(<"$dir/moonpit-engine") == podman ]] || entry+=(nsenter --target "$holder" --net)
+  local kind
+  kind=$(<"$dir/moonpit-engine")
+  # A spec that starts an engine of its own must get the kind that is under test.
+  entry=(env -u MOONPIT_ENGINE -u DOCKER_TLS_VERIFY -u DOCKER_CERT_PATH "DOCKER_HOST=unix://$socket"
+    "ENTERED_ENGINE_KIND=$kind")
+  [[ $kind == podman ]] || entry+=(nsenter --target "$holder" --net)
 }
 
 # Kills all but the holder in its namespace of type $1, and succeeds once there was nothing to kill.
@@ -159,7 +127,7 @@ stop() {
   local kind
   kind=$(<"$dir/moonpit-engine")
   if find_holder; then
-    if [[ $kind == docker ]]; then
+    if [[ $kind != podman ]]; then
       within 20 empty_namespace mnt || die "the engine's processes do not end"
       # What was started with `enter` would keep the network namespace alive.
       [[ /proc/$holder/ns/net -ef /proc/$$/ns/net ]] || within 20 empty_namespace net
@@ -172,7 +140,7 @@ stop() {
     kill -KILL "$holder"
     within 20 holder_gone
   fi
-  [[ $kind != docker ]] || within 20 remove_cgroups || die "cannot remove the cgroup $cgroup"
+  [[ $kind == podman ]] || within 20 remove_cgroups || die "cannot remove the cgroup $cgroup"
   rm -rf --one-file-system "$dir"
 }
 
@@ -180,7 +148,7 @@ with() {
   needs_private_engine || exec "$@"
   use_folder "$(mktemp -d "${TMPDIR:-/var/tmp}/moonpit.XXXXXX")"
   say "Starting a private engine in $dir; it is removed afterwards"
-  start
+  start "${MOONPIT_ENGINE:-}"
   find_entry
   # In the background, since bash runs no trap while it waits for a foreground command.
   env --default-signal=INT,QUIT "${entry[@]}" "$@" <&0 &
@@ -197,7 +165,7 @@ trap 'exit 143' TERM
 case $1 in
   start)
     use_folder "$2"
-    start
+    start "${3:-}"
     trap - EXIT
     echo "unix://$socket"
     ;;

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that a job needs and the machine lacks. On other systems it lists them.
 #
-#   setup.sh [--list] build|demo|test|python|fuzz|lint...
+#   setup.sh [--list] build|demo|test|cross|python|fuzz|lint...
 #
 # --list prints what is missing and installs nothing.
 set -euo pipefail
@@ -45,6 +45,12 @@ want_test() {
   wanted+=(g++ locales openssh-client openssh-server)
   # Some specs start an engine of their own, in order to break it.
   want_engine
+}
+
+want_cross() {
+  [[ $(uname -m) == aarch64 ]] || wanted+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
+  # Unlike qemu-user-static and qemu-user-binfmt, it registers nothing with the kernel.
+  wanted+=(qemu-user)
 }
 
 want_python() {
@@ -100,7 +106,7 @@ list=false
 if [[ ${1:-} == --list ]]; then list=true && shift; fi
 jobs=("$@")
 (($#)) || usage
-for job in "${jobs[@]}"; do [[ $job =~ ^(build|demo|test|python|fuzz|lint)$ ]] || usage; done
+for job in "${jobs[@]}"; do [[ $job =~ ^(build|demo|test|cross|python|fuzz|lint)$ ]] || usage; done
 
 find_missing
 if $list; then

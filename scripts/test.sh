@@ -2,6 +2,8 @@
 # Runs busted inside the sanitized program. `make test` builds that, finds an engine, and then calls this.
 #
 #   test.sh [BUSTED_OPTION...] [SPEC...]
+#   test.sh --quick SPEC...    without sanitizers, blocking only, and without the tests tagged #mock
+#   test.sh --behaviour        the same, for the specs in tests/behaviour.list
 #
 # A sanitizer report from any process fails the run, even from a child whose exit status no spec looks at.
 set -euo pipefail
@@ -32,23 +34,30 @@ for name in "${!MOONPIT_@}"; do unset "$name"; done
 # Specs run make themselves.
 unset MAKEFLAGS MAKELEVEL MFLAGS
 
-# Specs mostly wait for an engine, so the whole suite runs several files at a time, each in a process of its own.
-# What the failing ones printed is kept in build/failures.log.
-run_all() {
-  local summary='^([0-9]+) success(es)? / ([0-9]+) failures? / ([0-9]+) errors? / ([0-9]+) pending' status=0
+# run_files [BUSTED_OPTION...]: the files named on stdin. Specs mostly wait for an engine, so several run at a time,
+# each in a process of its own. What the failing ones printed is kept in build/failures.log.
+run_files() {
+  local status=0
   # shellcheck disable=SC2016  # the inner shell expands these
-  local one='log=$(build/sanitize/moonpit run "$0/busted" "$1" 2>&1); status=$?
-    printf "%s\n%s\n" "$1" "$log" | tee -a "$0/log" | grep -av "^[+●]*$"
-    ((status == 0)) || printf "%s\n%s\n" "$1" "$log" >>build/failures.log; exit $((status != 0))'
+  local one='log=$("$TEST_PROGRAM" run "$0/busted" "$@" 2>&1); status=$? file=${!#}
+    printf "%s\n%s\n" "$file" "$log" | tee -a "$0/log" | grep -av "^[+●]*$"
+    ((status == 0)) || printf "%s\n%s\n" "$file" "$log" >>build/failures.log; exit $((status != 0))'
   : >build/failures.log
-  find tests -name '*_spec.lua' | sort | xargs -d '\n' -n 1 -P $(($(nproc) + 2)) bash -c "$one" "$scratch" || status=1
-  sed -nE "s#$summary.*#\\1 \\3 \\4 \\5#p" "$scratch/log" | awk '{ for (i = 1; i <= 4; i++) sum[i] += $i }
-    END { printf "\n%d successes / %d failures / %d errors / %d pending\n", sum[1], sum[2], sum[3], sum[4] }'
+  xargs -d '\n' -n 1 -P $(($(nproc) + 2)) bash -c "$one" "$scratch" "$@" || status=1
+  add_summaries <"$scratch/log"
   return $status
 }
 
+run_quickly() { TEST_PROGRAM=build/moonpit run_files --filter-out='%(stepped%)$' --exclude-tags=mock; }
+
+export TEST_PROGRAM=build/sanitize/moonpit
 status=0
-if (($#)); then build/sanitize/moonpit run "$scratch/busted" "$@" || status=$?; else run_all || status=$?; fi
+case ${1:-} in
+  '') find tests -name '*_spec.lua' | sort | run_files ;;
+  --quick) printf '%s\n' "${@:2}" | run_quickly ;;
+  --behaviour) grep -v '^#' tests/behaviour.list | run_quickly ;;
+  *) "$TEST_PROGRAM" run "$scratch/busted" "$@" ;;
+esac || status=$?
 
 shopt -s nullglob
 reports=("$scratch"/report.*)

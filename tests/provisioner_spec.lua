@@ -67,7 +67,7 @@ describe("a provisioner", function()
     assert.not_equal(first.id, must(provisioner:get_or_create { image = support.EMPTY, name = lookalike.name }).id)
   end)
 
-  support.behaves("never takes a failed lookup for an absent container", function()
+  support.behaves("never takes a failed lookup for an absent container #mock", function()
     local replies = { { status = 403 }, { body = "<html>" }, { json = {} }, { raw = "" }, { status = 301 } }
     local mock <close> = Mock.start { { "GET /containers/mock/json", table.unpack(replies) } }
     local client <close> = mock:connect()
@@ -78,7 +78,7 @@ describe("a provisioner", function()
     assert.same({}, mock:requests("POST .*"))
   end)
 
-  support.it("waits for a removal that another began, and takes no redirect for one", function()
+  support.it("waits for a removal that another began, and takes no redirect for one #mock", function()
     local mock <close> = Mock.start {
       { "GET /containers/mock/json", { json = Mock.container() } },
       { "DELETE .*", { status = 409 }, { status = 409 }, { status = 404 }, { status = 307 } },
@@ -92,7 +92,7 @@ describe("a provisioner", function()
     assert.equal(307, fails("EngineError", provisioner:delete(container)).status)
   end)
 
-  support.it("gives up on a removal that never ends", function()
+  support.it("gives up on a removal that never ends #mock", function()
     local mock <close> = Mock.start {
       { "GET /containers/mock/json", { json = Mock.container() } },
       { "DELETE .*", { status = 409, json = { message = "device is busy" } } },
@@ -124,7 +124,7 @@ describe("a provisioner", function()
     assert.equal((client.backend:find(own.name).id .. "ready\n"):rep(8), table.concat(outputs))
   end)
 
-  support.behaves("outlasts a winner that cannot be found yet, and then has not started", function()
+  support.behaves("outlasts a winner that cannot be found yet, and then has not started #mock", function()
     local labels, now = { ["created-by"] = "agent-container-sandbox" }, os.date("!%Y-%m-%dT%H:%M:%SZ")
     local starting = Mock.container { Created = now, Config = { Labels = labels }, State = { Status = "created" } }
     local absent = { status = 404 }

@@ -42,7 +42,7 @@ describe("provisioner:list", function()
     assert.matches('"matches":false', (program.run(".", ls .. " --cpus 1 --json")))
   end)
 
-  support.it("makes one request, and reckons by the engine's clock", function()
+  support.it("makes one request, and reckons by the engine's clock #mock", function()
     local briefs = {
       brief("running", "Up 5 minutes", 9000, "3600"),
       brief("running", "Up 5 minutes", 310, "3600"),
@@ -63,7 +63,7 @@ describe("provisioner:list", function()
     assert.equal(1, #mock:requests("GET /[^_].*"))
   end)
 
-  support.it("never takes a failure for an empty engine", function()
+  support.it("never takes a failure for an empty engine #mock", function()
     for _, reply in ipairs { { status = 500 }, { status = 404 }, { body = "{}" }, { body = "[1]" }, { raw = "" } } do
       local mock <close> = Mock.start { { "GET /containers/json", reply } }
       local client <close> =

@@ -211,7 +211,7 @@ describe("pruning on an engine whose clock is years behind", function()
     return Mock.start(routes)
   end
 
-  support.it("judges by that clock and the latest start, and goes on after a failure", function()
+  support.it("judges by that clock and the latest start, and goes on after a failure #mock", function()
     local mock <close> = engine({
       { id = "a1", status = "exited", age = 9000, reply = { status = 403 } },
       { id = "a2", status = "created", age = 600 },
@@ -227,7 +227,7 @@ describe("pruning on an engine whose clock is years behind", function()
     assert.equal(2, #mock:requests("DELETE .*"))
   end)
 
-  support.it("refuses if the engine does not tell the time", function()
+  support.it("refuses if the engine does not tell the time #mock", function()
     local mock <close> = engine { { id = "a1", status = "created", age = 9000 } }
     local client <close> = mock:connect()
     support.fails("UnsupportedError", moonpit.provisioner(client):prune())

@@ -4,6 +4,7 @@ local lfs = require "lfs"
 local loop = require "moonpit.loop"
 local moonpit = require "moonpit"
 local tables = require "moonpit.base.tables"
+local traits = require "tests.support.traits"
 
 local support = {
   DEBIAN = "moonpit-test/debian",
@@ -178,6 +179,17 @@ function support.in_sandbox(name, setting, body)
       body(box, client)
     end)
   end
+end
+
+--- `it`, `behaves` and `in_sandbox` for a test that needs one of tests/support/traits.lua. Without it they declare a
+--- pending test, so that what is left out is counted and printed.
+function support.needing(trait)
+  local reason = traits.why_not(trait)
+  if not reason then return support end
+  local function leave_out(name)
+    busted.pending(("%s: needs %s, but %s"):format(name, trait, reason))
+  end
+  return { it = leave_out, behaves = leave_out, in_sandbox = leave_out }
 end
 
 support.BOTH_CHANNELS = { "guest", "plain" }

@@ -2,7 +2,7 @@
 local lfs = require "lfs"
 local support = require "tests.support"
 
-local program = { PATH = lfs.currentdir() .. "/build/sanitize/moonpit" }
+local program = { PATH = lfs.currentdir() .. "/" .. (os.getenv("TEST_PROGRAM") or "build/sanitize/moonpit") }
 
 local function prelude(folder)
   return ("cd %s; export MOONPIT_IMAGE=%s PATH=%s:$PATH; "):format(

@@ -6,6 +6,7 @@ local support = require "tests.support"
 
 local frame, FRAME, OPERATION = fake.frame, protocol.frame, protocol.operation
 local BAD_REQUEST = ("<I4"):pack(protocol.status.BAD_REQUEST)
+local PROGRAM = os.getenv("TEST_GUEST") or "build/sanitize/guest" -- or an emulator, and another architecture's
 
 local Guest = {}
 Guest.__index = Guest
@@ -33,7 +34,7 @@ local function start()
   local scratch = support.scratch()
   local fifo = scratch.path .. "/input"
   support.shell("mkfifo " .. fifo)
-  local output = support.must(io.popen("exec timeout -s KILL 60 build/sanitize/guest attach <" .. fifo))
+  local output = support.must(io.popen(("exec timeout -s KILL 60 %s attach <%s"):format(PROGRAM, fifo)))
   local guest = setmetatable({ scratch = scratch, output = output, input = support.must(io.open(fifo, "wb")) }, Guest)
   guest.hello = { guest:receive() }
   return guest

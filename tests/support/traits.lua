@@ -1,0 +1,34 @@
+-- What not every engine has or does. A spec names the trait, never the engine:
+--
+--   support.needing("trait").it(...)             is left out, and listed as pending with the reason
+--   if traits.has("trait") then ... else ... end  asserts the other behaviour, which docs/compatibility.md states
+local moonpit = require "moonpit"
+
+local traits = {}
+
+-- For each trait, the engines that lack it and why. An engine is a family, or a family and a major version.
+local LACKING = {}
+
+--- A backend other than Docker's is a family by its name.
+local function identify()
+  local client <close> = assert(moonpit.connect())
+  local backend = client.backend
+  if backend.name ~= "docker" then return { family = backend.name, release = backend.name } end
+  local family = backend.api.is_podman and "podman" or "docker"
+  return { family = family, release = family .. backend.api:get("/version").Version:match("^%d+") }
+end
+
+local engine
+
+--- Why the engine under test lacks a trait, or nil if it has it.
+function traits.why_not(name)
+  local reasons = LACKING[name] or error("there is no trait called " .. name, 2)
+  engine = engine or identify()
+  return reasons[engine.release] or reasons[engine.family]
+end
+
+function traits.has(name)
+  return not traits.why_not(name)
+end
+
+return traits
