@@ -32,11 +32,18 @@ function host.temporary_name()
   return ".moonpit-" .. text.hex(core.random(8))
 end
 
+--- A new open file, which the caller removes.
+---@return moonpit.core.Descriptor
+---@return string path
+function host.temporary_file()
+  local path = paths.join(host.variable("TMPDIR") or "/tmp", host.temporary_name())
+  return on_host(path, core.open(nil, path, "new")), path
+end
+
 --- An open file with no name, for a `<close>` variable.
 ---@return moonpit.core.Descriptor
 function host.spool()
-  local path = paths.join(host.variable("TMPDIR") or "/tmp", host.temporary_name())
-  local file = on_host(path, core.open(nil, path, "new"))
+  local file, path = host.temporary_file()
   core.unlink(nil, path)
   return file
 end

@@ -21,6 +21,7 @@ local MAX_PROFILE = 4 << 20
 ---@field lifeline boolean?
 ---@field owner fun(): moonpit.Owner
 ---@field info fun(): table the engine's description of itself
+---@field as_file fun(content: string): string the path of a copy that lasts until the container is made
 
 ---@param list any[]
 ---@return any[]?
@@ -113,13 +114,16 @@ local function seccomp_option(choice, context)
       "this engine cannot be asked for its built-in seccomp profile; give a profile file"
     )
   end
-  local profile = encoding.decode(host.read(choice, MAX_PROFILE))
+  local saved = host.read(choice, MAX_PROFILE)
+  local profile = encoding.decode(saved)
   local _, problem = json.decode(profile)
   if problem then
     local message = "the seccomp profile %s is not JSON (%s); correct it"
     errors.raise("SandboxError", message:format(text.quote(choice), problem), { code = "bad_profile" })
   end
-  return "seccomp=" .. (api.is_podman and host.real_path(choice) or profile)
+  if not api.is_podman then return "seccomp=" .. profile end
+  -- Podman reads the file itself, and only plain UTF-8.
+  return "seccomp=" .. host.real_path(profile == saved and choice or context.as_file(profile))
 end
 
 ---@param spec moonpit.Spec

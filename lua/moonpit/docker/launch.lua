@@ -4,7 +4,9 @@ local Scout = require "moonpit.docker.scout"
 local bodies = require "moonpit.docker.body"
 local containers = require "moonpit.docker.containers"
 local delivery = require "moonpit.docker.delivery"
+local core = require "moonpit.core"
 local errors = require "moonpit.errors"
+local host = require "moonpit.base.host"
 local images = require "moonpit.docker.images"
 local loop = require "moonpit.loop"
 local tables = require "moonpit.base.tables"
@@ -80,7 +82,10 @@ return function(backend, spec, options)
   local api = backend.api
   local image = images.ensure(api, spec, options.on_progress)
   local guest = delivery.guest_for(image)
-  local body, plan
+  local body, plan, copy
+  local _ <close> = tables.guard(function()
+    if copy then core.unlink(nil, copy) end
+  end)
   do
     local scout <close> = Scout.new(api, image.Id, backend.scouted)
     body = options.adjust(bodies.build(spec, {
@@ -93,6 +98,12 @@ return function(backend, spec, options)
       end,
       info = function()
         return backend:info()
+      end,
+      as_file = function(content)
+        local file <close>, path = host.temporary_file()
+        copy = path
+        host.write(file, content, path)
+        return path
       end,
     }))
     plan = delivery.plan(api, body, guest, scout, image)
