@@ -99,6 +99,8 @@ function delivery.plan(api, body, guest, scout, image)
   local plan = { entries = guest_entries(guest), image = image.Id }
   local root_is_shut = config.ReadonlyRootfs and not api.is_podman -- Podman takes an upload before the start
   if root_is_shut or uses_plugin(api, mounts) then plan.volumes = { guest and FOLDER } end
+  -- Podman makes the root folder read-only, which stops a root that has no capabilities.
+  if api.is_podman and not plan.volumes then table.insert(plan.entries, { path = ".", mode = DIRECTORY }) end
 
   -- A folder entry re-owns what is there, on the host too. So only a folder that would be new is given away.
   local folder = paths.resolve("/", body.WorkingDir or "/")
