@@ -65,6 +65,11 @@ describe("execute", function()
     local input = ("0123456789\0\255\n"):rep((50 << 20) // 13 + 1)
     assert.is_true(input == output(box, "cat", { stdin = input, max_output_size = false }))
     assert.equal("01", output(box, "head -c 2", { stdin = input }))
+    local function endless()
+      return "0123456789"
+    end
+    local early = box:execute("head -c 2; seq 50000 >&2; kill -9 $$", { stdin = endless, split = true, max_output_size = false })
+    assert.same({ "01", 288894, 137 }, { early.stdout, #early.stderr, early.exit_code })
 
     local pieces = { "a", "", "", "b" }
     local function next_piece()

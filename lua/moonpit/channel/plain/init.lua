@@ -1,4 +1,5 @@
 -- The plain channel, for a container that cannot run the guest: one exec a command, and the archive API.
+local Marker = require "moonpit.channel.plain.marker"
 local Queue = require "moonpit.base.queue"
 local errors = require "moonpit.errors"
 local loop = require "moonpit.loop"
@@ -22,6 +23,11 @@ local SETTLE = 1
 local SHORTEST_TIMEOUT, LONGEST_TIMEOUT = 0.001, 1e9 -- BusyBox reads no exponent
 -- Exits with the errno of entering a folder.
 local FOLDER_ERRNO = 'cd "$1" && exit; [ -d "$1" ] && exit 13; [ -e "$1" ] && exit 20; exit 2'
+-- The engine would not keep two streams in order, and would report a missing folder as the command's output.
+local RUN = 'cd "$1" 2>/dev/null || exit 125; shift; exec timeout -k 2 "$@"'
+-- Podman drops output, and adds an error of its own, if input is unread at the end. So this prints a marker, at which
+-- the host closes stdin, and reads what is left.
+local THEN_DRAIN = 'exec 3>&2 2>/dev/null; (exec 2>&3 3>&-; %s); code=$?; printf %s >&3; cat >/dev/null; exit $code'
 local DEADLINE_CODES = { [124] = true, [137] = true, [143] = true } -- from GNU's timeout, or a signal from BusyBox's
 
 for _, name in ipairs {
@@ -186,21 +192,26 @@ end
 function Plain:run(command, on_output)
   if command.script then self:unsupported("a command this long") end
   self:verify_timeout()
-  -- The engine would not keep two streams in order, and would report a missing folder as the command's output.
-  local script = ('cd "$1" 2>/dev/null || exit 125; shift; exec timeout -k 2 "$@"%s'):format(
-    command.split and "" or " 2>&1"
-  )
+  local script, marker = command.split and RUN or RUN .. " 2>&1", command.stdin and Marker.new()
+  if marker then script = THEN_DRAIN:format(script, marker.word) end
   local seconds = math.min(math.max(command.timeout, SHORTEST_TIMEOUT), LONGEST_TIMEOUT)
   local argv = tables.append({ "sh", "-c", script, "sh", command.cwd, text.decimal(seconds) }, command.argv)
   if not utf8.len(table.concat(argv, " ") .. " " .. table.concat(command.env, " ")) then
     self:unsupported("a command that is not UTF-8")
   end
   local sizes, began = { 0, 0 }, loop.now()
-  local code = self:exec({ argv = argv, env = command.env }, command.stdin, function(bytes, is_stderr)
+  local function pass_on(bytes, is_stderr)
     local index = is_stderr and 2 or 1
     sizes[index] = sizes[index] + #bytes
-    on_output(bytes, is_stderr)
+    if bytes ~= "" then on_output(bytes, is_stderr) end
+  end
+  local read = marker and function(key)
+    return not marker.seen and command.stdin(key) or nil
+  end
+  local code = self:exec({ argv = argv, env = command.env }, read, function(bytes, is_stderr)
+    pass_on(marker and is_stderr and marker:strip(bytes) or bytes, is_stderr)
   end, command)
+  if marker then pass_on(marker.held, true) end
 
   local ending = { exit_code = code, duration = loop.now() - began, sizes = sizes }
   ending.timed_out = DEADLINE_CODES[code] and ending.duration >= command.timeout or false
