@@ -3,6 +3,7 @@ local lfs = require "lfs"
 local moonpit = require "moonpit"
 local owned = require "tests.support.owned"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 
 local function output(box, command)
   local result = box:execute(command)
@@ -56,12 +57,12 @@ describe("a spec's fields", function()
     assert.equal(77, limit(box, "pids/pids.max", "pids.max"))
     assert.equal(0x21, tonumber(status(box, "CapBnd"), 16))
     assert.equal("a=b é\n. 1000:1001", output(box, 'echo "$GREETING" $(id -u):$(id -g)'))
-    assert.matches("Read%-only", box:execute("touch /tmp/x").output)
+    assert.matches("Read%-only", box:execute("touch /x").output)
+    assert.equal(traits.has("read_only_tmp") and 1 or 0, box:execute("touch /tmp/x").exit_code)
     assert.equal("1000:1001", output(box, "cp /bin/true . && ./true && stat -c %u:%g ."))
     assert.equal(126, box:execute("cp /bin/true /small && /small/true").exit_code)
     assert.equal("65536 1024 3072", output(box, "echo $(df -k --output=size /work /small /dev/shm | tail -n 3)"))
     assert.equal("\0\0", output(box, "head -c 2 /dev/nothing"))
-    assert.equal("runc", box.container.state.details.HostConfig.Runtime)
     local labels = box.container.labels
     assert.same(
       { "🌙", "agent-container-sandbox", "1" },
@@ -119,6 +120,13 @@ describe("a spec's fields", function()
     support.fails("bad_profile", moonpit.managed(client, fields))
   end)
 
+  support.it("never fall back to another runtime", function()
+    local client <close> = support.connect()
+    local box <close>, err = moonpit.managed(client, { image = support.BUSYBOX, runtime = "absent" })
+    support.fails(traits.has("runtime_choice") and "EngineError" or "UnsupportedError", box, err)
+    assert.matches("absent", err.message)
+  end)
+
   support.it("make a missing working directory for the user, and leave one that exists", function()
     local client <close> = support.connect()
     for folder, owner in pairs { ["/srv/new/é"] = "65534:65534", ["/tmp"] = "0:0" } do
@@ -134,8 +142,9 @@ describe("a spec's fields", function()
     local own <close> = owned.name(client)
     local provisioner, fields = moonpit.provisioner(client), { image = support.EMPTY, name = own.name, cpus = 4000 }
     local container = support.must(provisioner:get_or_create(fields))
-    assert.equal(client.backend:info().NCPU * 1000000000, container.state.details.HostConfig.NanoCpus)
-    assert.matches("cpus = 4000 is more than", table.concat(client.logged))
+    local clamped = traits.has("clamped_cpus")
+    assert.equal((clamped and client.backend:info().NCPU or 4000) * 1e9, container.state.details.HostConfig.NanoCpus)
+    assert.equal(clamped, table.concat(client.logged):find("cpus = 4000 is more than") ~= nil)
     assert.equal(provisioner:fingerprint(fields), container.labels["agent-container-sandbox.spec-fingerprint"])
     assert.equal(container.id, support.must(provisioner:get_or_create(fields)).id)
   end)

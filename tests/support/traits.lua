@@ -7,7 +7,11 @@ local moonpit = require "moonpit"
 local traits = {}
 
 -- For each trait, the engines that lack it and why. An engine is a family, or a family and a major version.
-local LACKING = {}
+local LACKING = {
+  clamped_cpus = { podman = "Podman takes a limit above its CPU count, so there is nothing to clamp" },
+  read_only_tmp = { podman = "Podman puts a tmpfs on /tmp, /var/tmp and /run when the root is read-only" },
+  runtime_choice = { podman = "Podman's Docker API always uses the engine's default runtime" },
+}
 
 --- A backend other than Docker's is a family by its name.
 local function identify()

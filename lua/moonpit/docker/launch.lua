@@ -72,6 +72,18 @@ local function as_conflict(err, name)
   return errors.EngineError(message:format(name), { code = "name_conflict", status = 409, name = name, cause = err })
 end
 
+--- Podman passes over the runtime that a request names, and would run untrusted code in its default one instead.
+---@param api moonpit.Api
+---@param id string
+---@param wanted string?
+local function require_runtime(api, id, wanted)
+  if not (wanted and api.is_podman) then return end
+  local used = tostring((api:get("/libpod" .. containers.path(id, "json")) or {}).OCIRuntime)
+  if used == wanted or used:match("[^/]*$") == wanted then return end
+  local message = 'Podman would use the runtime "%s" in place of "%s"; make that its default in containers.conf'
+  errors.raise("UnsupportedError", message:format(used, wanted))
+end
+
 --- Any failure after the creation removes the container.
 ---@param backend moonpit.Docker
 ---@param spec moonpit.Spec
@@ -120,6 +132,7 @@ return function(backend, spec, options)
     id, err = errors.attempt(create, backend, spec.name, body)
     if not id then error(as_conflict(err, spec.name)) end
   end
+  require_runtime(api, id, body.HostConfig and body.HostConfig.Runtime)
   delivery.before_start(api, id, plan)
   if options.lifeline then
     link = api:upgrade(containers.path(id, "attach"), { stream = 1, stdin = 1, stdout = 1, stderr = 1 })
