@@ -76,7 +76,7 @@ local function tmpfs_options(spec, given, context)
     default("uid=", "uid=" .. owner.uid)
     default("gid=", "gid=" .. owner.gid)
   elseif owner.uid ~= 0 then
-    default("mode=", "mode=1777")
+    default("U", "U") -- its word for the container's user
   end
   return table.concat(options, ",")
 end
