@@ -47,6 +47,12 @@ describe("upload_files and download_files", function()
       assert.equal(name, files.get(box, name .. "/" .. name))
     end
     assert.equal("caf\xE9", run(box, [[cat "$(printf 'caf\351')"/*]]))
+
+    run(box, "mkdir -m 700 '[id]'; printf plain >ab; ln -s '../[id]' '[id]/self'; ln -s 'l?' 'l?'")
+    assert.same({ "file_not_found", "file_not_found" }, codes(box:download_files { "a?", "l?" }))
+    files.put(box, { ["[id]/self/new/a?"] = "odd" })
+    assert.equal("odd", files.get(box, "[id]/self/new/a?"))
+    assert.equal("700\n", run(box, "stat -c %a '[id]'"))
   end)
 
   support.in_sandbox("tell a vanished container from a missing file", BOTH, function(box, client)
@@ -208,7 +214,7 @@ describe("upload and download", function()
   end)
 
   for _, locale in ipairs { "C", "C.UTF-8" } do
-    support.it("keep a random tree under LC_ALL=" .. locale, function()
+    support.it("keep a random tree under LC_ALL=" .. locale .. " #slow", function()
       local source <close> = support.scratch()
       local back <close> = support.scratch()
       files.grow_tree(source.path, #locale)
@@ -228,7 +234,7 @@ describe("upload and download", function()
     end)
   end
 
-  support.it("move 1 GiB each way, and read a 3 GiB file, in under 32 MiB", function()
+  support.it("move 1 GiB each way, and read a 3 GiB file, in under 32 MiB #slow", function()
     local scratch <close> = support.scratch()
     files.on_host(scratch.path, "truncate -s 1G large")
     local script = [[

@@ -164,6 +164,14 @@ function Docker:runs_guest(state)
   return paths.within(state.details.Path or "", delivery.FOLDER)
 end
 
+---@param user string?
+---@param words string the engine's, about an exec that did not start
+local function require_user(user, words)
+  if not words:find("unable to find [ug]") then return end
+  local message = 'the container has no user "%s"; give one that it has, or numbers such as "1000:1000"'
+  errors.raise("SandboxError", message:format(user), { code = "unknown_user" })
+end
+
 --- Starts a guest for `user`, delivering it if need be, and gives its streams to `greet`.
 ---@generic T
 ---@param state moonpit.ContainerState
@@ -181,13 +189,15 @@ function Docker:reach_guest(state, user, greet)
       path, problem = delivery.while_running(self.api, state, guest, user)
       if not path then break end
     end
-    local greeted
-    greeted, problem = greet((self:exec(state.id, { argv = { path, "attach" }, user = user, stdin = true })))
-    if greeted then return greeted end
-    if assert(problem):find("unable to find [ug]") then
-      local message = 'the container has no user "%s"; give one that it has, or numbers such as "1000:1000"'
-      errors.raise("SandboxError", message:format(user), { code = "unknown_user" })
+    local link, err = errors.attempt(self.exec, self, state.id, { argv = { path, "attach" }, user = user, stdin = true })
+    if not link then
+      require_user(user, err.reason or "") -- Podman 4 refuses the start, where others write into the stream
+      error(err)
     end
+    local greeted
+    greeted, problem = greet(link)
+    if greeted then return greeted end
+    require_user(user, assert(problem))
   end
   return nil, problem
 end
@@ -270,6 +280,13 @@ end
 ---@param name string
 function Docker:rename(id, name)
   self.api:call("POST", containers.path(id, "rename"), { query = { name = name } })
+end
+
+--- Whether the archive calls would take this path for another. They pass it on as JSON, and Podman as a pattern.
+---@param path string
+---@return boolean
+function Docker:misreads_path(path)
+  return not utf8.len(path) or self.api.is_podman and path:find("[*?[\\]") ~= nil
 end
 
 --- Whether the archive calls would miss what commands see at this path.

@@ -10,7 +10,10 @@ local tar = require "moonpit.tree.tar"
 local transfers = {}
 
 local NEW_FILE_MODE, NEW_FOLDER_MODE = tonumber("644", 8), tonumber("755", 8)
+local PERMISSIONS = tonumber("777", 8)
 local TAR_OVERHEAD = 1 << 20
+local MAX_SEARCHED = 1 << 30
+local MAX_LINKS = 40
 local REFUSALS = { ["read-only"] = "read_only", ["no space"] = "no_space", ["cannot overwrite"] = "already_exists" }
 
 ---@param channel moonpit.PlainChannel
@@ -20,19 +23,60 @@ local function is_hidden(channel, path)
   return channel.container.client.backend:hides_from_archive(channel.container.state, path)
 end
 
+--- A path that the engine would misread has to be picked out of a folder whose name it reads well.
+---@param channel moonpit.PlainChannel
+---@param path string
+---@return string packed
+---@return string below
+local function split_for_engine(channel, path)
+  local below = ""
+  while channel.container.client.backend:misreads_path(path) do
+    local folder, name = paths.split(path)
+    path, below = folder, paths.join(name, below)
+  end
+  return path, below
+end
+
+--- What is at `below` in a folder's archive. A link on the way there counts as a link at its end.
+---@param channel moonpit.PlainChannel
+---@param folder string
+---@param below string
+---@return moonpit.ArchiveStat?
+local function pick_out(channel, folder, below)
+  local container = channel.container
+  local spool <close> = channel:ask(container.client.backend.get_archive, container.id, folder, MAX_SEARCHED)
+  if not spool then return nil end
+  local stat
+  tar.source(spool, folder ~= "/")(function(entry)
+    if entry.type == "symlink" and paths.within(below, entry.path) then
+      local target = paths.resolve(paths.split(paths.join(folder, entry.path)), entry.target --[[@as string]])
+      stat = { type = "other", mode = 0, target = paths.join(target, below:sub(#entry.path + 2)) }
+    elseif entry.path == below then
+      local kind = entry.same_as and "file" or entry.type
+      stat = { type = (kind == "file" or kind == "directory") and kind or "other", mode = entry.mode & PERMISSIONS }
+    end
+  end)
+  return stat
+end
+
 --- Follows links as commands would. A missing container is raised, so that nil always means a missing file.
 ---@param channel moonpit.PlainChannel
 ---@param path string
+---@param links integer? how many have been followed
 ---@return moonpit.ArchiveStat?
 ---@return string path
-local function look(channel, path)
-  local container, backend = channel.container, channel.container.client.backend
+local function look(channel, path, links)
+  local container, followed = channel.container, links or 0
+  if followed > MAX_LINKS then return nil, path end
   if is_hidden(channel, path) then channel:unsupported("a transfer in a tmpfs") end
-  local stat = backend:stat_path(container.id, path)
+  local packed, below = split_for_engine(channel, path)
+  local stat = container.client.backend:stat_path(container.id, packed)
   if not stat then container:require_running() end
-  if not (stat and stat.target) then return stat, path end
-  if is_hidden(channel, stat.target) then channel:unsupported("a transfer in a tmpfs") end
-  return backend:stat_path(container.id, stat.target), stat.target
+  if stat and stat.target then return look(channel, paths.join(stat.target, below), followed + 1) end
+  if below == "" then return stat, path end
+  stat = stat and stat.type == "directory" and pick_out(channel, packed, below) or nil
+  if stat and stat.target then return look(channel, stat.target, followed + 1) end
+  return stat, path
 end
 
 --- The engine answers alike for a path that is missing and for one below a file.
@@ -48,19 +92,6 @@ local function absence(channel, path)
   return file_error.new(stat and stat.type ~= "directory" and "not_a_directory" or "file_not_found", path)
 end
 
---- Docker packs nothing for a path that is not UTF-8, so that has to be picked out of a folder that is.
----@param path string
----@return string packed
----@return string below
-local function split_for_engine(path)
-  local below = ""
-  while not utf8.len(path) do
-    local folder, name = paths.split(path)
-    path, below = folder, paths.join(name, below)
-  end
-  return path, below
-end
-
 ---@param path string
 ---@param _ string[] exclusions, which the engine cannot apply
 ---@param limit integer bytes
@@ -71,7 +102,7 @@ function transfers:source(path, _, limit)
     local stat, real = look(self, path)
     if not stat then error(absence(self, path)) end
     if stat.type == "other" then error(file_error.new("not_a_file", path)) end
-    local packed, below = split_for_engine(real)
+    local packed, below = split_for_engine(self, real)
     local most = math.min(limit, math.maxinteger // 4) * 2 + TAR_OVERHEAD
     local spool <close> = self:ask(container.client.backend.get_archive, container.id, packed, most)
     local found = false
@@ -116,7 +147,7 @@ end
 ---@field root string
 ---@field spool moonpit.core.Descriptor
 ---@field writer moonpit.TarSink
----@field folder string? the deepest that exists, where the tar is unpacked
+---@field folder string? the deepest that exists and that the engine can be told, where the tar is unpacked
 ---@field prefix string from there to the root
 ---@field merging boolean? the root was there
 local Sink = {}
@@ -138,10 +169,11 @@ function Sink:begin(root)
     table.insert(missing, 1, name)
     stat, path = look(self.channel, folder)
   end
-  self.folder, self.prefix = path, table.concat(missing, "/")
+  local packed, below = split_for_engine(self.channel, path)
+  self.folder, self.prefix = packed, paths.join(below, table.concat(missing, "/"))
   for depth = 1, #missing - 1 do
     self.writer:add {
-      path = table.concat(missing, "/", 1, depth),
+      path = paths.join(below, table.concat(missing, "/", 1, depth)),
       type = "directory",
       mode = NEW_FOLDER_MODE,
       seconds = os.time(),
