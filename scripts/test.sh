@@ -2,7 +2,7 @@
 # Runs busted inside the sanitized program. `make test` builds that, finds an engine, and then calls this.
 #
 #   test.sh [BUSTED_OPTION...] [SPEC...]
-#   test.sh --quick SPEC...    without sanitizers, blocking only, and without the tests tagged #mock
+#   test.sh --quick SPEC...    without sanitizers, blocking only, and without the tests tagged #mock or #slow
 #   test.sh --behaviour        the same, for the specs in tests/behaviour.list
 #
 # A sanitizer report from any process fails the run, even from a child whose exit status no spec looks at.
@@ -48,7 +48,7 @@ run_files() {
   return $status
 }
 
-run_quickly() { TEST_PROGRAM=build/moonpit run_files --filter-out='%(stepped%)$' --exclude-tags=mock; }
+run_quickly() { TEST_PROGRAM=build/moonpit run_files --filter-out='%(stepped%)$' --exclude-tags=mock,slow; }
 
 export TEST_PROGRAM=build/sanitize/moonpit
 status=0

@@ -9,7 +9,7 @@ isolate() {
   hold "$@" unshare --net --mount --propagation slave || return
   inside=(nsenter --target "$holder" --net --mount --cgroup)
   # Hides the machine's own engine, whose containerd a second daemon would otherwise adopt, and its settings.
-  "${inside[@]}" ip link set lo up && cover /run /etc/docker /etc/containers
+  "${inside[@]}" ip link set lo up && cover /run /etc/docker
 } 2>>"$dir/log"
 
 cover() {
@@ -41,7 +41,8 @@ start_docker26() { isolate && use_packages docker26 && launch_docker; }
 
 start_gvisor() {
   # runsc takes the engine's network namespace for the machine's, and refuses to give that to a container.
-  echo '{ "runtimes": { "runsc": { "path": "/usr/bin/runsc", "runtimeArgs": ["--network=none"] } } }' >"$dir/daemon.json"
+  echo '{ "runtimes": { "runsc": { "path": "/usr/bin/runsc", "runtimeArgs": ["--network=none"] } } }' \
+    >"$dir/daemon.json"
   isolate && use_packages docker26 && launch_docker --config-file "$dir/daemon.json"
 }
 
@@ -82,10 +83,12 @@ start_rootful_podman() {
   [[ $dir != /var/lib/* ]] || die "the engine cannot see $dir, since it gets a /var/lib of its own"
   configure_podman 'runtime = "runc"' 'cgroup_manager = "cgroupfs"' 'exit_command_delay = 5' \
     '[network]' 'network_backend = "netavark"' 'firewall_driver = "iptables"' "network_config_dir = \"$dir/networks\""
-  isolate "$(dirname "$0")/engines/own-cgroups.sh" "$cgroup" && cover /var/lib /dev/shm && use_packages "$1" || return
-  local config=$dir/home/.config/containers
-  launch "${inside[@]}" env "CONTAINERS_CONF=$config/containers.conf" "CONTAINERS_REGISTRIES_CONF=$config/registries.conf" \
-    "${podman[@]}" --root "$dir/data" --storage-driver overlay system service --time 0 "unix://$socket"
+  isolate "$(dirname "$0")/engines/own-cgroups.sh" "$cgroup" && cover /var/lib /dev/shm || return
+  # As root it reads /etc/containers, which the overlay provides where the machine has none.
+  "${inside[@]}" mount -n -t overlay -o "lowerdir=$dir/home/.config:/etc" overlay /etc &&
+    "${inside[@]}" mount -n --bind "$dir/home/.config/containers" /etc/containers && use_packages "$1" || return
+  launch "${inside[@]}" "${podman[@]}" --root "$dir/data" --storage-driver overlay \
+    system service --time 0 "unix://$socket"
 }
 
 start_podman4() { start_rootful_podman podman4; }

@@ -10,7 +10,7 @@ set -euo pipefail
 source "$(dirname "$0")/../common.sh"
 
 (($# >= 2)) || usage
-[[ ! -e /sys/fs/cgroup/cgroup.controllers ]] || die "this needs cgroups v1; point DOCKER_HOST at your own Podman instead"
+[[ ! -e /sys/fs/cgroup/cgroup.controllers ]] || die "this needs cgroups v1; point DOCKER_HOST at your own Podman"
 
 remount='umount -n -R /sys/fs/cgroup; mount -n -t tmpfs -o mode=755 tmpfs /sys/fs/cgroup'
 while IFS=: read -r _ controllers own; do

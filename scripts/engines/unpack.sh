@@ -27,9 +27,9 @@ unpack() (
     trap 'rm -rf --one-file-system "$scratch"' EXIT
     # shellcheck disable=SC2016  # the hook's shell expands these
     bootstrap "$suite" "$scratch/root" --variant=extract --include="$packages,dash,coreutils" \
-      --setup-hook='for name in bin sbin lib lib64; do mkdir -p "$1/usr/$name" && ln -s "usr/$name" "$1/$name"; done' >&2
-    # The package's script would have made this link.
-    ln -s iptables-legacy "$scratch/root/usr/sbin/iptables"
+      --setup-hook='for d in bin sbin lib lib64; do mkdir -p "$1/usr/$d" && ln -s "usr/$d" "$1/$d"; done' >&2
+    # The package's script would have made these links.
+    for name in iptables ip6tables; do ln -s $name-legacy "$scratch/root/usr/sbin/$name"; done
     rm -rf "$scratch"/root/usr/share/{doc,info,locale,man} "$CACHE/engines/$1"-*
     mv "$scratch/root/usr" "$tree"
   fi

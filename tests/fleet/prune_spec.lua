@@ -114,7 +114,8 @@ describe("pruning", function()
     local client <close>, provisioner = connect()
     local _ <close> = remove_all(client)
     local id = create(client, "unstarted", LABELS)
-    local image = Api.decode(client.backend.api:call("POST", "/commit", { query = { container = id, repo = "copy" } }))
+    local image =
+      Api.decode(client.backend.api:call("POST", "/commit", { query = { container = id, repo = "copy" }, json = {} }))
     create(client, "heir", nil, image.Id)
     create(client, "foreign")
     Helper.new(client.backend.api, support.BUSYBOX):id()
@@ -135,7 +136,7 @@ describe("pruning", function()
     local _ <close> = remove_all(client)
     local function image_with(repo, labels)
       local query = { container = create(client, repo, labels), repo = repo }
-      client.backend.api:call("POST", "/commit", { query = query })
+      client.backend.api:call("POST", "/commit", { query = query, json = {} })
       client.backend:remove(query.container)
       return repo
     end
@@ -155,7 +156,7 @@ describe("pruning", function()
     local client <close>, provisioner = connect()
     local _ <close> = remove_all(client)
     local query = { container = provision(provisioner, "first", 60).id, repo = "committed" }
-    client.backend.api:call("POST", "/commit", { query = query })
+    client.backend.api:call("POST", "/commit", { query = query, json = {} })
     local body = { Image = "committed", Entrypoint = { "sleep", "60" }, HostConfig = { NetworkMode = "none" } }
     client.backend.api:call("POST", "/containers/create", { query = { name = "heir" }, json = body })
     client.backend:act("heir", "start")

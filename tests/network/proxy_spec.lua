@@ -207,7 +207,7 @@ describe("real tools behind the proxy", function()
     printf 'Package: demo\nVersion: 1\nArchitecture: all\nFilename: demo.deb\nSize: 8\nSHA256: %%s\n' \
       "$(sha256sum <demo.deb | cut -c1-64)" >Packages]]
 
-  support.it("git, pip and apt fetch", function()
+  support.it("git, pip and apt fetch #slow", function()
     local server <close> = origin.start()
     assert.same({ "", 0 }, { support.shell(PUBLISH:format(server.folder)) })
     local client <close> = support.connect()

@@ -68,7 +68,8 @@ describe("execute", function()
     local function endless()
       return "0123456789"
     end
-    local early = box:execute("head -c 2; seq 50000 >&2; kill -9 $$", { stdin = endless, split = true, max_output_size = false })
+    local options = { stdin = endless, split = true, max_output_size = false }
+    local early = box:execute("head -c 2; seq 50000 >&2; kill -9 $$", options)
     assert.same({ "01", 288894, 137 }, { early.stdout, #early.stderr, early.exit_code })
 
     local pieces = { "a", "", "", "b" }

@@ -5,6 +5,7 @@ local policies = require "tests.support.policies"
 local program = require "tests.support.program"
 local support = require "tests.support"
 local tables = require "moonpit.base.tables"
+local traits = require "tests.support.traits"
 local workspaces = require "tests.support.workspaces"
 
 local fails, must = support.fails, support.must
@@ -33,6 +34,13 @@ describe("mounts", function()
       { type = "volume", target = "/workspace" },
       disguised(folder.path .. "/v"),
     }
+    local _ <close> = tables.guard(function()
+      if mounts[4].source then client.backend.api:call("DELETE", "/volumes/" .. mounts[4].source) end
+    end)
+    if not traits.has("anonymous_volume_drivers") then
+      fails("UnsupportedError", moonpit.managed(client, spec(mounts)))
+      mounts[4].source = support.unique("moonpit-test")
+    end
     local volumes
     do
       local box <close> = must(moonpit.managed(client, spec(mounts, { user = "1000:1000" })))
@@ -43,8 +51,9 @@ describe("mounts", function()
       must(box:write("mine", ""))
       must(other:write("theirs", ""))
       assert.equal("theirs\n", other:execute("ls").output)
-      volumes = { volume_at(box.container.state, "/v"), volume_at(other.container.state, "/workspace") }
-      assert.not_equal(volumes[1], volume_at(other.container.state, "/v"))
+      local anonymous = mounts[4].source and "/workspace" or "/v"
+      volumes = { volume_at(box.container.state, anonymous), volume_at(other.container.state, "/workspace") }
+      assert.not_equal(volumes[1], volume_at(other.container.state, anonymous))
     end
     for index = 1, 2 do
       support.eventually(function()
@@ -54,7 +63,7 @@ describe("mounts", function()
     assert.equal("kept\n", support.read_file(folder.path .. "/v/f"))
   end)
 
-  support.it("lose their volumes when the owner is killed", function()
+  support.needing("anonymous_volume_drivers").it("lose their volumes when the owner is killed", function()
     local client <close> = support.connect()
     local owner <close> = Daemon.lua(([[
       local mount = { type = "volume", target = "/v", driver = "local", options = { type = "tmpfs", device = "tmpfs" } }

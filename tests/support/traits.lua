@@ -8,6 +8,7 @@ local traits = {}
 
 -- For each trait, the engines that lack it and why. An engine is a family, or a family and a major version.
 local LACKING = {
+  anonymous_volume_drivers = { podman = "Podman takes a driver and options only for a volume that has a name" },
   clamped_cpus = { podman = "Podman takes a limit above its CPU count, so there is nothing to clamp" },
   read_only_tmp = { podman = "Podman puts a tmpfs on /tmp, /var/tmp and /run when the root is read-only" },
   runtime_choice = { podman = "Podman's Docker API always uses the engine's default runtime" },

@@ -64,7 +64,7 @@ describe("moonpit.resume", function()
     local box <close> = must(moonpit.resume(client, state))
     local probe = "id -u; ls /sys/class/net; grep -E 'CapBnd|NoNewPrivs' /proc/self/status | cut -f2; cat note"
     assert.equal("1000\nlo\n0000000000000000\n1\nsaved\n", run(box, probe))
-    assert.matches("Read%-only", box:execute("touch /tmp/x").output)
+    assert.matches("Read%-only", box:execute("touch /x").output)
     fails("FileError", box:read("/etc/passwd"))
     assert.equal(99, #box:execute("seq 1000").output)
     local label = "agent-container-sandbox.spec-fingerprint"

@@ -189,7 +189,8 @@ function Docker:reach_guest(state, user, greet)
       path, problem = delivery.while_running(self.api, state, guest, user)
       if not path then break end
     end
-    local link, err = errors.attempt(self.exec, self, state.id, { argv = { path, "attach" }, user = user, stdin = true })
+    local link, err =
+      errors.attempt(self.exec, self, state.id, { argv = { path, "attach" }, user = user, stdin = true })
     if not link then
       require_user(user, err.reason or "") -- Podman 4 refuses the start, where others write into the stream
       error(err)

@@ -9,6 +9,7 @@ local errors = require "moonpit.errors"
 local host = require "moonpit.base.host"
 local images = require "moonpit.docker.images"
 local loop = require "moonpit.loop"
+local mounts = require "moonpit.docker.mounts"
 local tables = require "moonpit.base.tables"
 
 ---@class moonpit.LaunchOptions
@@ -118,6 +119,7 @@ return function(backend, spec, options)
         return path
       end,
     }))
+    mounts.prepare(api, body.HostConfig and body.HostConfig.Mounts)
     plan = delivery.plan(api, body, guest, scout, image)
   end
 

@@ -27,7 +27,7 @@ local FOLDER_ERRNO = 'cd "$1" && exit; [ -d "$1" ] && exit 13; [ -e "$1" ] && ex
 local RUN = 'cd "$1" 2>/dev/null || exit 125; shift; exec timeout -k 2 "$@"'
 -- Podman drops output, and adds an error of its own, if input is unread at the end. So this prints a marker, at which
 -- the host closes stdin, and reads what is left.
-local THEN_DRAIN = 'exec 3>&2 2>/dev/null; (exec 2>&3 3>&-; %s); code=$?; printf %s >&3; cat >/dev/null; exit $code'
+local THEN_DRAIN = "exec 3>&2 2>/dev/null; (exec 2>&3 3>&-; %s); code=$?; printf %s >&3; cat >/dev/null; exit $code"
 local DEADLINE_CODES = { [124] = true, [137] = true, [143] = true } -- from GNU's timeout, or a signal from BusyBox's
 
 for _, name in ipairs {
