@@ -81,7 +81,9 @@ start_podman() {
 
 start_rootful_podman() {
   [[ $dir != /var/lib/* ]] || die "the engine cannot see $dir, since it gets a /var/lib of its own"
+  # Docker finds a spec's volume plugin by itself. Podman must be told.
   configure_podman 'runtime = "runc"' 'cgroup_manager = "cgroupfs"' 'exit_command_delay = 5' \
+    '[engine.volume_plugins]' 'test = "/run/docker/plugins/test.sock"' \
     '[network]' 'network_backend = "netavark"' 'firewall_driver = "iptables"' "network_config_dir = \"$dir/networks\""
   isolate "$(dirname "$0")/engines/own-cgroups.sh" "$cgroup" && cover /var/lib /dev/shm || return
   # As root it reads /etc/containers, which the overlay provides where the machine has none.

@@ -10,8 +10,8 @@ source "$(dirname "$0")/../common.sh"
 declare -rA RECIPES=(
   [docker20]='bookworm docker.io'
   [docker26]='trixie docker.io,runsc'
-  [podman4]='bookworm podman,runc,netavark,iptables'
-  [podman5]='trixie podman,runc,netavark,iptables'
+  [podman4]='bookworm podman,runc,netavark,iptables,mount'
+  [podman5]='trixie podman,runc,netavark,iptables,mount'
 )
 
 # A subshell, so that its trap ends with it. The rename keeps half a tree out of the cache.

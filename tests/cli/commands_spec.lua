@@ -4,6 +4,7 @@ local moonpit = require "moonpit"
 local owned = require "tests.support.owned"
 local program = require "tests.support.program"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 
 --- Gives the test a function that runs a shell line in a fresh folder, in which $name is a fresh container name.
 local function with_shell(title, body)
@@ -117,8 +118,9 @@ end)
 describe("a named sandbox", function()
   with_shell("is started, listed, copied to and from, restarted and removed", function(sh, name, client)
     assert.equal(name .. "\n" .. name .. "\n", (sh("moonpit up --name $name && moonpit up --name $name")))
+    local image = traits.has("image_names_as_given") and support.BUSYBOX or "docker.io/" .. support.BUSYBOX .. ":latest"
     assert.matches(
-      "\n" .. name:gsub("%-", "%%-") .. " +%x+ +running +%d+s +[%dm.]+ +moonpit%-test/busybox\n",
+      "\n" .. name:gsub("%-", "%%-") .. " +%x+ +running +%d+s +[%dm.]+ +" .. image:gsub("%p", "%%%0") .. "\n",
       (sh("moonpit ls"))
     )
     assert.equal(1, select(2, sh("moonpit ls --json"):gsub('"name":"' .. name:gsub("%-", "%%-") .. '"', "")))

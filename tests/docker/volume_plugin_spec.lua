@@ -30,10 +30,10 @@ describe("a volume plugin that takes one Mount", function()
     end)
     run("scripts/engine.sh enter %s scripts/images.sh busybox", engine)
     local plugins = ("/proc/%d/root/run/docker/plugins"):format(support.read_file(engine .. "/pid")) -- its own /run
-    run("mkdir -p %s && ln -s %s %s/once.sock", plugins, plugin.socket, plugins)
+    run("mkdir -p %s && ln -s %s %s/test.sock", plugins, plugin.socket, plugins)
 
     local client <close> = support.connect { host = host }
-    client.backend.api:call("POST", "/volumes/create", { json = { Name = "shared", Driver = "once" } })
+    client.backend.api:call("POST", "/volumes/create", { json = { Name = "shared", Driver = "test" } })
     -- Without nocopy, Docker itself mounts a volume once more, to fill it from the folder that it covers.
     local spec = { image = support.BUSYBOX, volumes = { shared = { bind = "/workspace", mode = "nocopy" } } }
     local box <close> = support.must(moonpit.managed(client, spec))

@@ -90,7 +90,7 @@ describe("get_or_create", function()
     end
   end)
 
-  support.it("notices limits that were changed on the live container", function()
+  support.needing("live_updates").it("notices limits that were changed on the live container", function()
     local client <close> = support.connect()
     local own <close> = owned.name(client)
     local provisioner, spec = moonpit.provisioner(client), spec_for(own.name)

@@ -10,6 +10,11 @@ local traits = {}
 local LACKING = {
   anonymous_volume_drivers = { podman = "Podman takes a driver and options only for a volume that has a name" },
   clamped_cpus = { podman = "Podman takes a limit above its CPU count, so there is nothing to clamp" },
+  image_names_as_given = { podman = "Podman adds the registry and the tag to an image's name" },
+  live_updates = {
+    podman4 = "Podman 4 has no request that changes a container's limits",
+    podman5 = "Podman 5 does not record a changed CPU limit",
+  },
   read_only_tmp = { podman = "Podman puts a tmpfs on /tmp, /var/tmp and /run when the root is read-only" },
   runtime_choice = { podman = "Podman's Docker API always uses the engine's default runtime" },
 }

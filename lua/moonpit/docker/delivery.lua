@@ -135,9 +135,26 @@ end
 ---@param api moonpit.Api
 ---@param id string
 ---@param entries table[]
-local function put(api, id, entries)
-  local refusal = #entries > 0 and archive.put(api, id, "/", archive.pack(entries))
+---@param folder string?
+local function put(api, id, entries, folder)
+  local refusal = #entries > 0 and archive.put(api, id, folder or "/", archive.pack(entries))
   if refusal then error(refusal) end
+end
+
+--- Podman unpacks into a stopped container's volume only if the upload is addressed to it.
+---@param api moonpit.Api
+---@param id string
+---@param plan moonpit.DeliveryPlan
+local function put_by_volume(api, id, plan)
+  for _, target in ipairs(plan.volumes) do
+    local inside = {}
+    for _, entry in ipairs(plan.entries) do
+      if paths.within("/" .. entry.path, target) then
+        table.insert(inside, tables.merge(entry, { path = "." .. entry.path:sub(#target) }))
+      end
+    end
+    put(api, id, inside, target)
+  end
 end
 
 --- Carries the plan out on the container, which has not been started.
@@ -156,7 +173,9 @@ function delivery.before_start(api, id, plan)
     end
   end
   local courier <close> = Helper.new(api, plan.image, binds)
-  if #binds > 0 then put(api, courier:id(), plan.entries) end
+  if #binds == 0 then return end
+  if api.is_podman then return put_by_volume(api, courier:id(), plan) end
+  put(api, courier:id(), plan.entries)
 end
 
 ---@param api moonpit.Api
