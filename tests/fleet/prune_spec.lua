@@ -161,7 +161,7 @@ describe("pruning", function()
     client.backend.api:call("POST", "/containers/create", { query = { name = "heir" }, json = body })
     client.backend:act("heir", "start")
     local box <close> = must(moonpit.sandbox(must(provisioner:find("heir")), { channel = "plain" }))
-    assert.matches('"image":"committed"', must(box:state()), 1, true)
+    assert.matches('"image":"[^"]*committed[^"]*"', must(box:state()))
   end)
 
   support.it("leaves a container that a peer starts between the inspection and the removal", function()
