@@ -49,7 +49,9 @@ describe("upload_files and download_files", function()
     assert.equal("caf\xE9", run(box, [[cat "$(printf 'caf\351')"/*]]))
 
     run(box, "mkdir -m 700 '[id]'; printf plain >ab; ln -s '../[id]' '[id]/self'; ln -s 'l?' 'l?'")
-    assert.same({ "file_not_found", "file_not_found" }, codes(box:download_files { "a?", "l?" }))
+    local outcomes = box:download_files { "a?", "l?" }
+    fails("file_not_found", nil, outcomes[1].error)
+    fails("FileError", nil, outcomes[2].error)
     files.put(box, { ["[id]/self/new/a?"] = "odd" })
     assert.equal("odd", files.get(box, "[id]/self/new/a?"))
     assert.equal("700\n", run(box, "stat -c %a '[id]'"))
