@@ -94,8 +94,9 @@ describe("a service", function()
     local api = client.backend.api
     local base <close> = must(moonpit.managed(client, { image = support.BUSYBOX, service = true }))
     assert.same({ { "sh" } }, seen)
-    local config = { Entrypoint = { "sh", "-c" }, Cmd = { "pwd >/ran" }, WorkingDir = "/etc" }
-    api:call("POST", "/commit", { query = { container = base.container.id, repo = image }, json = config })
+    local changes = 'ENTRYPOINT ["sh", "-c"]\nCMD ["pwd >/ran"]\nWORKDIR /etc'
+    local query = { container = base.container.id, repo = image, changes = changes }
+    api:call("POST", "/commit", { query = query, json = {} })
     local _ <close> = tables.guard(function()
       api:call("DELETE", "/images/" .. image)
     end)
