@@ -114,7 +114,8 @@ describe("pruning", function()
     local client <close>, provisioner = connect()
     local _ <close> = remove_all(client)
     local id = create(client, "unstarted", LABELS)
-    local image = Api.decode(client.backend.api:call("POST", "/commit", { query = { container = id, repo = "copy" } }))
+    local image =
+      Api.decode(client.backend.api:call("POST", "/commit", { query = { container = id, repo = "copy" }, json = {} }))
     create(client, "heir", nil, image.Id)
     create(client, "foreign")
     Helper.new(client.backend.api, support.BUSYBOX):id()
@@ -135,7 +136,7 @@ describe("pruning", function()
     local _ <close> = remove_all(client)
     local function image_with(repo, labels)
       local query = { container = create(client, repo, labels), repo = repo }
-      client.backend.api:call("POST", "/commit", { query = query })
+      client.backend.api:call("POST", "/commit", { query = query, json = {} })
       client.backend:remove(query.container)
       return repo
     end
@@ -155,12 +156,12 @@ describe("pruning", function()
     local client <close>, provisioner = connect()
     local _ <close> = remove_all(client)
     local query = { container = provision(provisioner, "first", 60).id, repo = "committed" }
-    client.backend.api:call("POST", "/commit", { query = query })
+    client.backend.api:call("POST", "/commit", { query = query, json = {} })
     local body = { Image = "committed", Entrypoint = { "sleep", "60" }, HostConfig = { NetworkMode = "none" } }
     client.backend.api:call("POST", "/containers/create", { query = { name = "heir" }, json = body })
     client.backend:act("heir", "start")
     local box <close> = must(moonpit.sandbox(must(provisioner:find("heir")), { channel = "plain" }))
-    assert.matches('"image":"committed"', must(box:state()), 1, true)
+    assert.matches('"image":"[^"]*committed[^"]*"', must(box:state()))
   end)
 
   support.it("tells an image's heir from a container that moonpit made of the same image and spec", function()
@@ -237,7 +238,7 @@ describe("pruning on an engine whose clock is years behind", function()
     return Mock.start(routes)
   end
 
-  support.it("judges by that clock and the latest start, and goes on after a failure", function()
+  support.it("judges by that clock and the latest start, and goes on after a failure #mock", function()
     local mock <close> = engine({
       { id = "a1", status = "exited", age = 9000, reply = { status = 403 } },
       { id = "a2", status = "created", age = 600 },
@@ -253,7 +254,7 @@ describe("pruning on an engine whose clock is years behind", function()
     assert.equal(2, #mock:requests("DELETE .*"))
   end)
 
-  support.it("refuses if the engine does not tell the time", function()
+  support.it("refuses if the engine does not tell the time #mock", function()
     local mock <close> = engine { { id = "a1", status = "created", age = 9000 } }
     local client <close> = mock:connect()
     support.fails("UnsupportedError", moonpit.provisioner(client):prune())

@@ -99,6 +99,8 @@ function delivery.plan(api, body, guest, scout, image)
   local plan = { entries = guest_entries(guest), image = image.Id }
   local root_is_shut = config.ReadonlyRootfs and not api.is_podman -- Podman takes an upload before the start
   if root_is_shut or uses_plugin(api, mounts) then plan.volumes = { guest and FOLDER } end
+  -- Podman makes the root folder read-only, which stops a root that has no capabilities.
+  if api.is_podman and not plan.volumes then table.insert(plan.entries, { path = ".", mode = DIRECTORY }) end
 
   -- A folder entry re-owns what is there, on the host too. So only a folder that would be new is given away.
   local folder = paths.resolve("/", body.WorkingDir or "/")
@@ -133,9 +135,26 @@ end
 ---@param api moonpit.Api
 ---@param id string
 ---@param entries table[]
-local function put(api, id, entries)
-  local refusal = #entries > 0 and archive.put(api, id, "/", archive.pack(entries))
+---@param folder string?
+local function put(api, id, entries, folder)
+  local refusal = #entries > 0 and archive.put(api, id, folder or "/", archive.pack(entries))
   if refusal then error(refusal) end
+end
+
+--- Podman unpacks into a stopped container's volume only if the upload is addressed to it.
+---@param api moonpit.Api
+---@param id string
+---@param plan moonpit.DeliveryPlan
+local function put_by_volume(api, id, plan)
+  for _, target in ipairs(plan.volumes) do
+    local inside = {}
+    for _, entry in ipairs(plan.entries) do
+      if paths.within("/" .. entry.path, target) then
+        table.insert(inside, tables.merge(entry, { path = "." .. entry.path:sub(#target) }))
+      end
+    end
+    put(api, id, inside, target)
+  end
 end
 
 --- Carries the plan out on the container, which has not been started.
@@ -154,7 +173,9 @@ function delivery.before_start(api, id, plan)
     end
   end
   local courier <close> = Helper.new(api, plan.image, binds)
-  if #binds > 0 then put(api, courier:id(), plan.entries) end
+  if #binds == 0 then return end
+  if api.is_podman then return put_by_volume(api, courier:id(), plan) end
+  put(api, courier:id(), plan.entries)
 end
 
 ---@param api moonpit.Api
