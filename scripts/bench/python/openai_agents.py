@@ -3,11 +3,13 @@
 import asyncio
 import io
 import posixpath
+import shutil
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from typing import IO, cast
 
 from agents import set_tracing_disabled
 from agents.editor import ApplyPatchOperation
@@ -51,7 +53,14 @@ class SessionBox(Box):
             wait(self.session.write(Path(path), file))
 
     def download(self, path: str, host_path: str) -> None:
-        Path(host_path).write_bytes(wait(self.session.read(Path(path))).getbuffer())
+        # `read` gathers a command's output in quadratic time, which for this file is minutes.
+        packed = cast(IO[bytes], wait(self.session.persist_workspace()))
+        with tarfile.open(fileobj=packed, mode="r|") as archive:
+            wanted = posixpath.relpath(path, "/workspace")
+            content = archive.extractfile(next(item for item in archive if posixpath.normpath(item.name) == wanted))
+            assert content
+            with open(host_path, "wb") as file:
+                shutil.copyfileobj(content, file, 1 << 20)
 
     def upload_tree(self, host_path: str, path: str) -> None:
         # One archive, where a manifest's LocalDir would write file by file.

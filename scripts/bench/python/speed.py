@@ -130,6 +130,8 @@ def grep(results: Results, runners: Sequence[Runner], _: Path) -> None:
             yield "gnu grep", seconds
 
     take_turns(results, runners, 7, turn)
+    for runner in runners:
+        runner.run(execute(f"rm -r {CORPUS}"))
 
 
 def whole_job(results: Results, runners: Sequence[Runner], scratch: Path) -> None:
