@@ -119,7 +119,8 @@ static int owner_start(struct job *job, struct reader *arguments) {
   if (fstatat(spot->folder, spot->name, &info, AT_SYMLINK_NOFOLLOW) < 0) return errno;
   if (fchownat(spot->folder, spot->name, uid, gid, AT_SYMLINK_NOFOLLOW) < 0) return errno;
   bool cleared = S_ISREG(info.st_mode) && (info.st_mode & (S_ISUID | S_ISGID));
-  return cleared && fchmodat(spot->folder, spot->name, info.st_mode & 07777, spot->at_flags) < 0 ? errno : job_succeed(job);
+  return cleared && fchmodat(spot->folder, spot->name, info.st_mode & 07777, spot->at_flags) < 0 ? errno
+                                                                                                 : job_succeed(job);
 }
 
 /* musl has no header for capget. */
