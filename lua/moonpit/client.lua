@@ -26,7 +26,7 @@ local upstream = require "moonpit.network.upstream"
 ---@field log moonpit.Log? hears of fallbacks and failed clean-up; by default nobody does
 
 ---@class moonpit.Client
----@field backend moonpit.Docker
+---@field backend moonpit.Backend
 ---@field policy moonpit.Policy
 ---@field log moonpit.Log
 ---@field egress_proxy string?
@@ -181,7 +181,7 @@ end
 
 ---@return string
 function Client:__tostring()
-  return ("client of %s"):format(self.backend.api.endpoint.address)
+  return ("client of %s"):format(self.backend.address)
 end
 
 --- Closes the pools and sandboxes that are still open, which removes the managed ones.

@@ -140,7 +140,7 @@ end
 ---@return boolean
 function Container:inherits_labels()
   local labels = self.labels
-  local image = labels[names.CREATOR] and self.state.details.Image and self.client.backend:image_labels(self.state)
+  local image = labels[names.CREATOR] and self.client.backend:image_labels(self.state)
   if not (image and image[names.CREATOR]) then return false end
   return image[names.FINGERPRINT] == labels[names.FINGERPRINT] and image[names.NONCE] == labels[names.NONCE]
 end

@@ -7,7 +7,6 @@ local errors = require "moonpit.errors"
 local fields = require "moonpit.spec.fields"
 local loop = require "moonpit.loop"
 local names = require "moonpit.spec.labels"
-local overrides = require "moonpit.docker.overrides"
 local prune = require "moonpit.fleet.prune"
 local service = require "moonpit.network.service"
 local specs = require "moonpit.spec"
@@ -54,8 +53,7 @@ function Provisioner.launch(client, spec, options)
     labels = policy:decide("labels", { spec = spec, fingerprint = fingerprint(client, spec) }, fields.labels),
     lifeline = options.lifeline,
     adjust = function(body)
-      local request = { spec = spec, backend = backend.name, body = body }
-      return overrides.record(policy:decide("create", request, check.table), spec)
+      return policy:decide("create", { spec = spec, backend = backend.name, body = body }, check.table)
     end,
     on_progress = function(progress)
       client:emit(tables.merge(progress, { type = "pull" }))
@@ -192,8 +190,7 @@ end
 function Provisioner.reuse_request(client, spec, container)
   local request = { spec = spec, container = container, inherited = container:inherits_labels() }
   request.fingerprints = { fingerprint(client, spec), fingerprint(client, spec, true) }
-  local drifted, image_changed = client.backend:compare(container.state, spec)
-  request.drifted, request.image_changed = overrides.excuse(drifted, container.labels), image_changed
+  request.drifted, request.image_changed = client.backend:compare(container.state, spec)
   return request
 end
 

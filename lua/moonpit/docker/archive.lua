@@ -12,11 +12,6 @@ local archive = {}
 local GO_DIRECTORY, GO_SPECIAL = 1 << 31, 1 << 26 | 1 << 25 | 1 << 24 -- bits of Go's file modes
 local SPOOL = "a temporary file"
 
----@class moonpit.ArchiveStat
----@field type "file"|"directory"|"other"
----@field mode integer
----@field target string? where a link finally leads
-
 --- Returns nil for a path that is not there, and for a container that is not.
 ---@param api moonpit.Api
 ---@param id string

@@ -11,22 +11,6 @@ local containers = { REMOVAL_PATIENCE = 60 }
 local STOP_GRACE = 5
 local PODMAN_STATUSES = { configured = "created", initialized = "created", stopped = "exited" }
 
---- What any backend says of a container.
----@class moonpit.ContainerState
----@field id string
----@field name string
----@field status string "created", "running", "paused", "exited", ...
----@field labels table<string, string>
----@field image string as it was asked for
----@field created_at integer? Unix time
----@field started_at integer?
----@field started_before integer? in a list: it started at least this many seconds ago
----@field started_within integer? and at most this many
----@field working_dir string?
----@field user string?
----@field exit_code integer?
----@field details table the engine's own description, which is the backend's business
-
 ---@param value string?
 ---@return string?
 local function unless_empty(value)
@@ -149,12 +133,6 @@ function containers.remove_stopped(api, id)
   return api:call("DELETE", containers.path(id), { query = { v = 1 }, allow = { [404] = true, [409] = true } }).status
     < 300
 end
-
----@class moonpit.Stats
----@field memory_bytes integer in use, less the cache that the kernel would drop first
----@field memory_limit integer
----@field cpu_seconds number since the start
----@field pids integer
 
 ---@param api moonpit.Api
 ---@param id string

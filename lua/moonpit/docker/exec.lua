@@ -6,13 +6,6 @@ local loop = require "moonpit.loop"
 
 local exec = {}
 
----@class moonpit.ExecOptions
----@field argv string[]
----@field user string?
----@field cwd string?
----@field env string[]? each NAME=value
----@field stdin boolean?
-
 ---@param api moonpit.Api
 ---@param id string
 ---@param options moonpit.ExecOptions

@@ -11,13 +11,6 @@ local images = {}
 local PULL_SILENCE = 300 -- unpacking a large layer reports nothing
 local MAX_LINE = 1 << 20
 
----@class moonpit.PullProgress
----@field image string
----@field layer string?
----@field status string
----@field current integer?
----@field total integer?
-
 --- Splits a reference. A digest wins over a tag, and with neither it is `latest`: Docker would pull every tag.
 ---@param reference string
 ---@return string repository

@@ -1,4 +1,4 @@
--- The Docker and Podman backend: everything that the rest of moonpit may ask of an engine.
+-- The Docker and Podman backend. lua/meta/backend.lua lists what the rest of moonpit may ask of it.
 local Api = require "moonpit.docker.api"
 local archive = require "moonpit.docker.archive"
 local bodies = require "moonpit.docker.body"
@@ -13,12 +13,12 @@ local images = require "moonpit.docker.images"
 local launch = require "moonpit.docker.launch"
 local loop = require "moonpit.loop"
 local mounts = require "moonpit.docker.mounts"
+local overrides = require "moonpit.docker.overrides"
 local paths = require "moonpit.base.paths"
 local published = require "moonpit.docker.ports"
 local tables = require "moonpit.base.tables"
 
----@class moonpit.Docker
----@field name "docker"
+---@class moonpit.Docker: moonpit.Backend
 ---@field api moonpit.Api
 ---@field log moonpit.Log
 ---@field scouted table<string, table>
@@ -33,7 +33,8 @@ local DELIVERY_ATTEMPTS = 3 -- an upload is not atomic, so two that race can eac
 ---@param log moonpit.Log
 ---@return moonpit.Docker
 function Docker.connect(options, retry, log)
-  return setmetatable({ api = Api.connect(endpoint.candidates(options), retry), log = log, scouted = {} }, Docker)
+  local api = Api.connect(endpoint.candidates(options), retry)
+  return setmetatable({ api = api, address = api.endpoint.address, log = log, scouted = {} }, Docker)
 end
 
 function Docker:close()
@@ -45,6 +46,11 @@ end
 function Docker:info()
   self.description = self.description or Api.decode(self.api:call("GET", "/info"))
   return self.description
+end
+
+---@return integer?
+function Docker:cpu_count()
+  return self:info().NCPU
 end
 
 Docker.launch, Docker.published = launch, published.find
@@ -107,11 +113,11 @@ function Docker:remove_borrowed_volumes(state)
   end
 end
 
---- The labels that a container has from its image, or nil if that is gone.
+--- The labels that a container has from its image, or nil if that is gone or the state is only from a list.
 ---@param state moonpit.ContainerState
 ---@return table<string, string>?
 function Docker:image_labels(state)
-  local image = images.inspect(self.api, tostring(state.details.Image))
+  local image = state.details.Image and images.inspect(self.api, tostring(state.details.Image))
   return image and (image.Config and image.Config.Labels or {})
 end
 
@@ -145,7 +151,8 @@ function Docker:compare(state, spec)
   local function bare(id)
     return tostring(id):gsub("^sha256:", "")
   end
-  return tables.keys(drifted), image ~= nil and bare(image.Id) ~= bare(state.details.Image)
+  local fields = overrides.excuse(tables.keys(drifted), state.labels)
+  return fields, image ~= nil and bare(image.Id) ~= bare(state.details.Image)
 end
 
 ---@return string[]

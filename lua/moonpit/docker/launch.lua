@@ -8,6 +8,7 @@ local errors = require "moonpit.errors"
 local images = require "moonpit.docker.images"
 local loop = require "moonpit.loop"
 local tables = require "moonpit.base.tables"
+local overrides = require "moonpit.docker.overrides"
 
 ---@class moonpit.LaunchOptions
 ---@field labels table<string, string>
@@ -97,6 +98,7 @@ return function(backend, spec, options)
     }))
     plan = delivery.plan(api, body, guest, scout, image)
   end
+  overrides.record(body, spec)
 
   local id, link
   local guard <close> = tables.guard(function()

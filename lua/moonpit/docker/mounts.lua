@@ -45,11 +45,6 @@ local function paths_in(options)
   return found
 end
 
----@class moonpit.HostMount
----@field source string as the spec has it
----@field path string with links resolved
----@field read_only boolean
-
 ---@param api moonpit.Api
 ---@param spec moonpit.SpecFields
 ---@return moonpit.HostMount[]

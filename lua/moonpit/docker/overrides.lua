@@ -9,7 +9,6 @@ local LABEL = "moonpit.overridden"
 --- Labels a body with the limits in which it departs from its spec. An empty label hides the image's.
 ---@param body table
 ---@param spec moonpit.Spec
----@return table body
 function overrides.record(body, spec)
   local config, fields = body.HostConfig or {}, {}
   for field, settings in pairs(bodies.limits(spec)) do
@@ -18,7 +17,6 @@ function overrides.record(body, spec)
     end
   end
   body.Labels = tables.merge(body.Labels, { [LABEL] = table.concat(tables.keys(fields), ",") })
-  return body
 end
 
 ---@param drifted string[] spec fields

@@ -34,7 +34,7 @@ local function verdict(state, started_at, now)
 end
 
 --- Fills in `outcome`, and says whether the container was one to remove.
----@param backend moonpit.Docker
+---@param backend moonpit.Backend
 ---@param outcome moonpit.Pruned
 ---@param now integer
 ---@param dry_run boolean?

@@ -36,7 +36,7 @@ local function foresee(client, options)
   local found = options.name and moonpit.provisioner(client):find(options.name)
   local spec = found and limits.recorded(found) or tables.copy(client:resolve(setup.spec(options)))
   if options.name and options.workdir then spec.working_dir = setup.spec(options).working_dir end
-  spec.cpus = spec.cpus and math.min(spec.cpus, client.backend:info().NCPU or math.huge)
+  spec.cpus = spec.cpus and math.min(spec.cpus, client.backend:cpu_count() or math.huge)
   return spec
 end
 

@@ -1,0 +1,97 @@
+---@meta
+-- All that the rest of moonpit may ask of an engine. moonpit.docker is the model, and documents each call in full.
+-- A failure is raised as an error object. A container that is not there gives nil or false.
+
+--- What any backend says of a container.
+---@class moonpit.ContainerState
+---@field id string
+---@field name string
+---@field status string "created", "running", "paused", "exited", ...
+---@field labels table<string, string>
+---@field image string as it was asked for
+---@field created_at integer? Unix time
+---@field started_at integer?
+---@field started_before integer? in a list: it started at least this many seconds ago
+---@field started_within integer? and at most this many
+---@field working_dir string?
+---@field user string?
+---@field exit_code integer?
+---@field details table the engine's own description, which is the backend's business
+
+---@class moonpit.Stats
+---@field memory_bytes integer in use, less the cache that the kernel would drop first
+---@field memory_limit integer
+---@field cpu_seconds number since the start
+---@field pids integer
+
+---@class moonpit.PullProgress
+---@field image string
+---@field layer string?
+---@field status string
+---@field current integer?
+---@field total integer?
+
+---@class moonpit.HostMount
+---@field source string as the spec has it
+---@field path string with links resolved
+---@field read_only boolean
+
+---@class moonpit.ExecOptions
+---@field argv string[]
+---@field user string?
+---@field cwd string?
+---@field env string[]? each NAME=value
+---@field stdin boolean?
+
+---@class moonpit.ArchiveStat
+---@field type "file"|"directory"|"other"
+---@field mode integer
+---@field target string? where a link finally leads
+
+---@alias moonpit.Greet fun(link: moonpit.Link): any, string? what it made of a guest's streams, or why nothing
+
+---@class moonpit.Backend
+---@field name string for the create hook
+---@field address string of the engine, to show
+---@field close fun(self)
+---@field cpu_count fun(self): integer? the most that one container can get
+---
+--- What the policy and the doctor ask.
+---@field host_mounts fun(self, spec: moonpit.SpecFields): moonpit.HostMount[]
+---@field engine_sockets fun(self): string[]
+---@field findings fun(self): moonpit.Finding[]
+---@field scratch_image fun(self): { name: string } for a `<close>` variable
+---
+--- A container's life. `launch` also gives the lifeline, if one was asked for; `list`, the time by the engine's clock.
+---@field launch fun(self, spec: moonpit.Spec, options: moonpit.LaunchOptions): moonpit.ContainerState, moonpit.Link?
+---@field inspect fun(self, id: string): moonpit.ContainerState?
+---@field find fun(self, name: string): moonpit.ContainerState?
+---@field list fun(self, label: string): moonpit.ContainerState[], integer?
+---@field act fun(self, id: string, action: "start"|"stop"|"pause"|"unpause"): boolean
+---@field stats fun(self, id: string): moonpit.Stats?
+---@field rename fun(self, id: string, name: string)
+---@field remove fun(self, id: string) returns once it is gone
+---@field remove_stopped fun(self, id: string): boolean never one that runs
+---@field remove_borrowed_volumes fun(self, state: moonpit.ContainerState) of a helper that was pruned
+---@field discard fun(self, id: string): moonpit.Error? removal as clean-up, which logs and never raises
+---
+--- What an inspected state tells. `compare` gives the fields that drifted, and whether the image's tag has moved.
+---@field compare fun(self, state: moonpit.ContainerState, spec: moonpit.Spec): string[], boolean
+---@field image_labels fun(self, state: moonpit.ContainerState): table<string, string>?
+---@field image_command fun(self, state: moonpit.ContainerState): string[], string?
+---@field environment fun(self, state: moonpit.ContainerState): table<string, string>
+---@field mount_points fun(self, state: moonpit.ContainerState): string[]
+---@field recorded_egress fun(self, state: moonpit.ContainerState): string?
+---@field published fun(self, state: moonpit.ContainerState, port: integer): string, integer, string?
+---
+--- The guest channel.
+---@field runs_guest fun(self, state: moonpit.ContainerState): boolean
+---@field reach_guest fun(self, state: moonpit.ContainerState, user: string?, greet: moonpit.Greet): any, string?
+---
+--- The plain channel. `exec` also gives the id that `exit_code` takes.
+---@field exec fun(self, id: string, options: moonpit.ExecOptions): moonpit.Link, string
+---@field exit_code fun(self, exec_id: string, deadline: number): integer
+---@field stat_path fun(self, id: string, path: string): moonpit.ArchiveStat?
+---@field get_archive fun(self, id: string, path: string, limit: integer): moonpit.core.Descriptor?
+---@field put_archive fun(self, id: string, folder: string, source: (fun(): string?)): moonpit.Error?
+---@field hides_from_archive fun(self, state: moonpit.ContainerState, path: string): boolean
