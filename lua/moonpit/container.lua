@@ -3,7 +3,7 @@ local check = require "moonpit.base.check"
 local errors = require "moonpit.errors"
 local loop = require "moonpit.loop"
 local names = require "moonpit.spec.labels"
-local service = require "moonpit.network.service"
+local service = require "moonpit.sandbox.service"
 
 ---@class moonpit.Container
 ---@field id string
