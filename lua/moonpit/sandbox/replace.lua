@@ -43,16 +43,18 @@ end
 ---@param path string
 ---@return moonpit.Error
 local function ambiguity(flat, starts, path)
-  local lines, line, at = {}, 1, 1
-  for index = 1, math.min(#starts, LINES_NAMED) do
-    line, at = line + select(2, flat:sub(at, starts[index] - 1):gsub("\n", "")), starts[index]
-    lines[index] = line
+  local lines, line, at, line_end = {}, 1, 1, 0
+  for _, start in ipairs(starts) do
+    if start > line_end and #lines < LINES_NAMED then
+      line, at = line + select(2, flat:sub(at, start - 1):gsub("\n", "")), start
+      lines[#lines + 1], line_end = line, flat:find("\n", start, true) or #flat
+    end
   end
-  local advice = "has that text %d times, on lines %s%s; add some of what surrounds it, or set replace_all"
+  local advice = "has that text %d times, on line%s %s%s; add some of what surrounds it, or set replace_all"
   local err = file_error.new(
     "multiple_occurrences",
     path,
-    advice:format(#starts, table.concat(lines, ", "), #starts > #lines and " and more" or "")
+    advice:format(#starts, #lines > 1 and "s" or "", table.concat(lines, ", "), starts[#starts] > line_end and " and more" or "")
   )
   err.occurrences, err.lines = #starts, lines
   return err
