@@ -125,4 +125,11 @@ function arguments.parse(argv)
   return options
 end
 
+--- Several words are an argv, and one with spaces or a shell's marks is a line for sh.
+---@param words string[]
+---@return string|string[]
+function arguments.command(words)
+  return #words == 1 and words[1]:find("[%s|&;<>$]") and words[1] or words
+end
+
 return arguments

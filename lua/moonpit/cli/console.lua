@@ -7,7 +7,7 @@ local text = require "moonpit.base.text"
 
 local console = {}
 
-local STYLES = { bold = 1, faint = 2, red = 31, green = 32, yellow = 33, blue = 34, cyan = 36 }
+local STYLES = { bold = 1, faint = 2, red = 31, green = 32, yellow = 33, blue = 34 }
 
 --- Whether the stream is a terminal that can be drawn on.
 ---@param fd integer
@@ -48,6 +48,13 @@ end
 ---@type moonpit.Log
 function console.log(level, message)
   io.stderr:write(console.paint("yellow", level == "warn" and "warning: " or "error: ", 2), message, "\n")
+end
+
+---@param entries { path: string, reason: string }[]
+function console.skipped(entries)
+  for _, entry in ipairs(entries) do
+    console.log("warn", ("skipped %s: %s"):format(text.quote(entry.path), entry.reason))
+  end
 end
 
 --- An error as JSON can hold it.

@@ -83,9 +83,7 @@ end
 
 ---@param result moonpit.TreeResult
 function copy.report(result)
-  for _, skipped in ipairs(result.skipped) do
-    console.log("warn", ("skipped %s: %s"):format(text.quote(skipped.path), skipped.reason))
-  end
+  console.skipped(result.skipped)
   local unlisted = result.skipped_count - #result.skipped
   if unlisted > 0 then console.log("warn", ("and %d more"):format(unlisted)) end
   console.note(

@@ -1,13 +1,11 @@
 -- A manifest in a Lua file, for `moonpit apply` and `:apply`.
 local console = require "moonpit.cli.console"
-local encoding = require "moonpit.base.encoding"
 local host = require "moonpit.base.host"
 local paths = require "moonpit.base.paths"
+local setup = require "moonpit.cli.setup"
 local text = require "moonpit.base.text"
 
 local manifest = {}
-
-local MAX_FILE = 64 << 20
 
 --- Host paths in the file start from its folder.
 ---@param box moonpit.Sandbox
@@ -15,9 +13,7 @@ local MAX_FILE = 64 << 20
 ---@param user string?
 ---@return moonpit.ApplyResult
 function manifest.apply(box, path, user)
-  local chunk, problem = load(encoding.decode(host.read(path, MAX_FILE)), "@" .. path, "t")
-  if not chunk then error(problem, 0) end
-  local given = chunk()
+  local given = setup.load(path)()
   if type(given) ~= "table" then
     error(("%s returns no manifest; end it with return { entries = { ... } }"):format(text.quote(path)), 0)
   end

@@ -136,6 +136,15 @@ function setup.running(container)
   return must(container:start())
 end
 
+--- A sandbox in the container of this name, which must exist.
+---@param client moonpit.Client
+---@param name string
+---@param settings moonpit.SandboxOptions?
+---@return moonpit.Sandbox
+function setup.open(client, name, settings)
+  return must(moonpit.sandbox(setup.running(must(moonpit.provisioner(client):find(name))), settings))
+end
+
 --- The sandbox that the options ask for: the named one, or a throwaway.
 ---@param client moonpit.Client
 ---@param options table

@@ -1,7 +1,6 @@
 -- What the program and the REPL share for work in a named sandbox.
 local console = require "moonpit.cli.console"
 local json = require "moonpit.base.json"
-local moonpit = require "moonpit"
 local setup = require "moonpit.cli.setup"
 local signals = require "moonpit.cli.signals"
 local text = require "moonpit.base.text"
@@ -10,16 +9,9 @@ local must = console.must
 
 local workspace = { report = {} }
 
----@param result { skipped: { path: string, reason: string }[] }
-local function warn_of_skipped(result)
-  for _, skipped in ipairs(result.skipped) do
-    console.log("warn", ("skipped %s: %s"):format(text.quote(skipped.path), skipped.reason))
-  end
-end
-
 ---@param result moonpit.SnapshotResult
 function workspace.report.snapshot(result)
-  warn_of_skipped(result)
+  console.skipped(result.skipped)
   console.note(
     ("saved %d file%s, %s"):format(result.files, result.files == 1 and "" or "s", console.size(result.bytes))
   )
@@ -27,14 +19,14 @@ end
 
 ---@param result moonpit.Differences
 function workspace.report.restore(result)
-  warn_of_skipped(result)
+  console.skipped(result.skipped)
   local words = "restored: %d changed back, %d brought back, %d deleted"
   console.note(words:format(#result.changed, #result.removed, #result.added))
 end
 
 ---@param result moonpit.Differences
 function workspace.report.diff(result)
-  warn_of_skipped(result)
+  console.skipped(result.skipped)
   for _, list in ipairs { { "A", result.added }, { "M", result.changed }, { "D", result.removed } } do
     for _, path in ipairs(list[2]) do
       console.write(list[1], " ", text.printable(path), "\n")
@@ -42,22 +34,14 @@ function workspace.report.diff(result)
   end
 end
 
---- The sandbox that the operand NAME gives.
----@param client moonpit.Client
----@param options table
----@return moonpit.Sandbox
-function workspace.sandbox(client, options)
-  return must(moonpit.sandbox(setup.running(must(moonpit.provisioner(client):find(options.sandbox)))))
-end
-
---- The `run` of a subcommand that works in that sandbox.
+--- The `run` of a subcommand that works in the sandbox that its operand NAME gives.
 ---@param action fun(box: moonpit.Sandbox, options: table): integer?
 ---@return fun(options: table): integer?
 function workspace.in_sandbox(action)
   return function(options)
     return signals.run(function()
       local client <close> = setup.connect(options)
-      local box <close> = workspace.sandbox(client, options)
+      local box <close> = setup.open(client, options.sandbox)
       return action(box, options)
     end)
   end

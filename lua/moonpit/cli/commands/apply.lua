@@ -3,11 +3,7 @@ local console = require "moonpit.cli.console"
 local copy = require "moonpit.cli.copy"
 local json = require "moonpit.base.json"
 local manifest = require "moonpit.cli.manifest"
-local moonpit = require "moonpit"
-local setup = require "moonpit.cli.setup"
-local signals = require "moonpit.cli.signals"
-
-local must = console.must
+local workspace = require "moonpit.cli.workspace"
 
 local apply = {
   summary = "Fill a named sandbox from a manifest.",
@@ -22,10 +18,7 @@ function apply.define(parser)
   parser:option("-u --user", "Write as this user"):argname("USER")
 end
 
----@param options table
-local function fill(options)
-  local client <close> = setup.connect(options)
-  local box <close> = must(moonpit.sandbox(setup.running(must(moonpit.provisioner(client):find(options.sandbox)))))
+apply.run = workspace.in_sandbox(function(box, options)
   local result = manifest.apply(box, options.file, options.user)
   if result.env[1] then
     console.note("the manifest's env ends with this command; to keep it, use :apply or a script")
@@ -35,12 +28,6 @@ local function fill(options)
     json.list(result[name])
   end
   console.json(result)
-end
-
----@param options table
----@return integer?
-function apply.run(options)
-  return signals.run(fill, options)
-end
+end)
 
 return apply

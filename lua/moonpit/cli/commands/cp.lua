@@ -2,11 +2,8 @@
 local console = require "moonpit.cli.console"
 local copy = require "moonpit.cli.copy"
 local json = require "moonpit.base.json"
-local moonpit = require "moonpit"
 local setup = require "moonpit.cli.setup"
 local signals = require "moonpit.cli.signals"
-
-local must = console.must
 
 local cp = {
   summary = "Copy a file or a folder into or out of a named sandbox.",
@@ -39,8 +36,7 @@ local function transfer(options)
   local to_name, to = split(options.destination)
   if (from_name == nil) == (to_name == nil) then error("write exactly one of the two paths as NAME:PATH", 0) end
   local client <close> = setup.connect(options)
-  local container = setup.running(must(moonpit.provisioner(client):find(assert(from_name or to_name))))
-  local box <close> = must(moonpit.sandbox(container))
+  local box <close> = setup.open(client, assert(from_name or to_name))
   local result = (to_name and copy.put or copy.get)(box, from, to, options.exclude)
   json.list(result.skipped)
   if options.json then return console.json(result) end

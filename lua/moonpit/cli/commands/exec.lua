@@ -1,5 +1,6 @@
 -- moonpit exec
 local approve = require "moonpit.cli.approve"
+local arguments = require "moonpit.cli.arguments"
 local console = require "moonpit.cli.console"
 local setup = require "moonpit.cli.setup"
 local signals = require "moonpit.cli.signals"
@@ -41,8 +42,7 @@ local function execute(options)
   local client <close> = setup.connect(options, setup.RESTARTING)
   local box <close> = setup.sandbox(client, options)
   approve.at_terminal(box)
-  local words = options.words
-  local result = box:execute(#words == 1 and words[1]:find("[%s|&;<>$]") and words[1] or words, {
+  local result = box:execute(arguments.command(options.words), {
     timeout = options.timeout,
     stdin = { read_on_loop = stdin.read },
     split = true,

@@ -5,8 +5,6 @@ local port_flags = require "moonpit.cli.port_flags"
 local setup = require "moonpit.cli.setup"
 local signals = require "moonpit.cli.signals"
 
-local must = console.must
-
 local expose = {
   summary = "Open a named sandbox's port on this machine, until Ctrl-C.",
   operands = "NAME [[ADDRESS:]HOST_PORT:]PORT",
@@ -35,18 +33,16 @@ local function serve(options)
   settings.advertise = options.advertise
   if options.token or options.no_token then settings.token = not options.no_token end
   local client <close> = setup.connect(options)
-  local container = setup.running(must(moonpit.provisioner(client):find(options.sandbox)))
-  local box <close> = must(moonpit.sandbox(container))
-  local exposure = must(box:expose(port, settings))
+  local box <close> = setup.open(client, options.sandbox)
+  local exposure = console.must(box:expose(port, settings))
   if options.json then
     console.json { host = exposure.host, port = exposure.port, url = exposure.url, token = exposure.token }
   else
     console.write(exposure.url_with_token or exposure.url, "\n")
   end
-  io.stdout:flush()
   while true do
     moonpit.sleep(CHECK_INTERVAL)
-    container:require_running()
+    box.container:require_running()
   end
 end
 

@@ -1,4 +1,5 @@
 -- moonpit spawn
+local arguments = require "moonpit.cli.arguments"
 local console = require "moonpit.cli.console"
 local workspace = require "moonpit.cli.workspace"
 
@@ -18,8 +19,7 @@ function spawn.define(parser)
 end
 
 spawn.run = workspace.in_sandbox(function(box, options)
-  local words = options.words
-  local command = #words == 1 and words[1]:find("[%s|&;<>$]") and words[1] or words
+  local command = arguments.command(options.words)
   local process = console.must(box:spawn(command, { tty = options.tty, user = options.user }))
   if options.json then return console.json { id = process.id } end
   console.write(process.id, "\n")

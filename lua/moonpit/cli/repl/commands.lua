@@ -171,8 +171,7 @@ end)
 
 define("use NAME", "Change to a named sandbox", function(session, name)
   if name == session.box.container.name then return end -- entering would close it, and so remove a throwaway
-  local container = setup.running(must(moonpit.provisioner(session.client):find(name)))
-  session:enter(must(moonpit.sandbox(container, { command_timeout = setup.COMMAND_TIMEOUT })))
+  session:enter(setup.open(session.client, name, { command_timeout = setup.COMMAND_TIMEOUT }))
 end)
 
 define("help", "Show this", function()
