@@ -66,6 +66,16 @@ describe("a named sandbox, from one command to the next", function()
     assert.equal("1\n2\n", output, said)
     assert.matches("exists; choose another name", (select(2, sh("moonpit fork --name $name s.json"))))
   end)
+
+  with_sandbox("is forked onto an empty mount, and never onto one with files", function(sh)
+    sh("moonpit exec --name $name 'echo 1 >f'; moonpit snapshot $name s.tar")
+    sh("moonpit state --snapshot s.tar $name >s.json; moonpit rm $name; mkdir -m 777 work; echo mine >work/f")
+    local fork = "moonpit fork --name $name -v ./work:/workspace s.json; "
+    local output, said = sh(fork .. "echo $?; cat work/f; moonpit ls --json --name $name")
+    assert.equal("1\nmine\n[]\n", output, said)
+    assert.matches("is a mount with files in it", said)
+    assert.matches("\n1\n$", (sh("rm work/f; " .. fork .. "cat work/f")))
+  end)
 end)
 
 describe("moonpit shell", function()

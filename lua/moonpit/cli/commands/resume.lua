@@ -1,15 +1,12 @@
 -- moonpit resume
 local Progress = require "moonpit.cli.progress"
 local console = require "moonpit.cli.console"
-local core = require "moonpit.core"
 local host = require "moonpit.base.host"
-local json = require "moonpit.base.json"
 local ls = require "moonpit.cli.commands.ls"
 local moonpit = require "moonpit"
 local setup = require "moonpit.cli.setup"
 local signals = require "moonpit.cli.signals"
 local spec_flags = require "moonpit.cli.spec_flags"
-local text = require "moonpit.base.text"
 
 local resume = {
   summary = "Bring back the sandbox of a saved state, and print its name.",
@@ -28,18 +25,9 @@ function resume.define(parser)
   parser:option("--snapshot", "Restore this in place of the state's own"):argname("FILE")
 end
 
---- A fork here outlives the command, so it is the resume of a state whose container and name are new.
----@param saved string
----@return string
-local function as_new_sandbox(saved)
-  local state = json.decode(saved)
-  if type(state) ~= "table" or type(state.spec) ~= "table" then return saved end -- for resume to explain
-  state.container, state.spec.name = text.hex(core.random(32)), nil
-  return json.encode(state)
-end
-
 ---@param options table
-local function bring_back(options)
+---@param open fun(client: moonpit.Client, saved: string, settings: table): moonpit.Sandbox?, moonpit.Error?
+function resume.bring_back(options, open)
   local client <close> = setup.connect(options)
   local progress <close> = Progress.new()
   local saved, spec = host.read(options.state, resume.MAX_STATE), spec_flags.given(options)
@@ -47,11 +35,7 @@ local function bring_back(options)
   spec.env, spec.name = nil, options.name
   local settings = { spec = next(spec) and spec, env = env, snapshot = options.snapshot }
   settings.on_progress = progress:for_pull()
-  if options.command == "fork" and options.name and moonpit.provisioner(client):find(options.name) then
-    error(("a sandbox named %s exists; choose another name"):format(text.quote(options.name)), 0)
-  end
-  saved = options.command == "fork" and as_new_sandbox(saved) or saved
-  local box <close> = console.must(moonpit.resume(client, saved, settings))
+  local box <close> = console.must(open(client, saved, settings))
   if options.json then return console.json(ls.describe(box.container)) end
   console.note(({
     running = "it was still running",
@@ -65,7 +49,7 @@ end
 ---@param options table
 ---@return integer?
 function resume.run(options)
-  return signals.run(bring_back, options)
+  return signals.run(resume.bring_back, options, moonpit.resume)
 end
 
 return resume
