@@ -65,8 +65,9 @@ describe("the REPL with piped input", function()
 
   support.it("takes ~ in a host path for the home folder", function()
     local folder <close> = support.scratch()
-    local line = "mkdir home; echo hi >home/a; printf ':put ~/a b\\n:get b ~' | HOME=$PWD/home moonpit && cat home/b"
-    assert.equal("hi\n", (program.run(folder.path, line)))
+    support.write_file(folder.path .. "/input", ":put ~/a b\n:get b ~\n:snapshot ~/s.tar")
+    local line = "mkdir home; echo hi >home/a; HOME=$PWD/home moonpit <input && cat home/b && ls home"
+    assert.equal("hi\na\nb\ns.tar\n", (program.run(folder.path, line)))
   end)
 
   support.it("leaves a named sandbox, and removes each throwaway", function()

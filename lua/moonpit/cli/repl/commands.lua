@@ -15,7 +15,6 @@ local resume = require "moonpit.cli.commands.resume"
 local setup = require "moonpit.cli.setup"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
-local words = require "moonpit.cli.repl.words"
 local workspace = require "moonpit.cli.workspace"
 
 local must = console.must
@@ -89,12 +88,12 @@ end)
 
 define("put HOST [PATH]", "Copy a host file or folder in", function(session, host_path, path)
   local into = path and path:sub(-1) == "/" and "/" or ""
-  copy.report(copy.put(session.box, words.expand_home(host_path), session:resolve(path or ".") .. into))
+  copy.report(copy.put(session.box, host_path, session:resolve(path or ".") .. into))
 end)
 
 define("get PATH [HOST]", "Copy a file or folder out", function(session, path, host_path)
   local content_only = ("/" .. path):find("/%.$") and "/." or ""
-  copy.report(copy.get(session.box, session:resolve(path) .. content_only, words.expand_home(host_path or ".")))
+  copy.report(copy.get(session.box, session:resolve(path) .. content_only, host_path or "."))
 end)
 
 define("apply HOST", "Apply the manifest that a Lua file returns", function(session, host_path)

@@ -77,6 +77,9 @@ function Session:run_command(line)
   if #list > #command.operands or next_operand and next_operand:sub(1, 1) ~= "[" then
     error(("write :%s %s"):format(command.name, table.concat(command.operands, " ")), 0)
   end
+  for place, word in ipairs(list) do
+    if command.operands[place]:find("HOST") then list[place] = words.expand_home(word) end
+  end
   command.run(self, table.unpack(list))
 end
 
