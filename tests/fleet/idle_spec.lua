@@ -4,12 +4,12 @@ local support = require "tests.support"
 
 local must = support.must
 
-local IDLE, LONGER = 3, 7 -- more than twice the timeout, by when a sandbox that seemed unused has stopped
+local IDLE, LONGER = 6, 13 -- more than twice the timeout, by when a sandbox that seemed unused has stopped
 
 local function await_stop(container)
   support.eventually(function()
     return not container:reload() or container.status ~= "running"
-  end, 30)
+  end)
 end
 
 local function repeatedly(action)

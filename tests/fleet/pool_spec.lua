@@ -1,4 +1,5 @@
 local Daemon = require "tests.support.daemon"
+local core = require "moonpit.core"
 local moonpit = require "moonpit"
 local support = require "tests.support"
 local tables = require "moonpit.base.tables"
@@ -58,12 +59,18 @@ describe("a pool", function()
     local client <close> = support.connect()
     local pools, old = {}, {}
     for index, field in ipairs { "max_lifetime_seconds", "idle_timeout_seconds" } do
-      local spec, containers = marked(client, { [field] = 8 })
+      local spec, containers = marked(client, { [field] = 600 })
       pools[index] = must(moonpit.pool(client, spec))
       must(pools[index]:wait())
       old[index] = containers()[1].id
     end
-    support.shell("sleep 4")
+    local now = core.now -- the real clock moves on, and the loop's does not, as in an absence
+    local _ <close> = tables.guard(function()
+      core.now = now
+    end)
+    function core.now()
+      return now() + 300
+    end
     for index, pool in ipairs(pools) do
       assert.not_equal(old[index], must(pool:acquire()).container.id)
       must(pool:wait())

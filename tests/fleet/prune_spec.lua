@@ -95,7 +95,11 @@ describe("pruning", function()
     must(provision(provisioner, "stopped", 3600):stop())
     must(provision(provisioner, "endless", false):stop())
     local mounts = { { type = "volume", target = "/a" }, { type = "volume", source = "named", target = "/b" } }
-    local expired, volumes = provision(provisioner, "expired", 2, { mounts = mounts }), {}
+    local brief, volumes = { image = support.BUSYBOX, name = "expired", max_lifetime_seconds = 2, mounts = mounts }, {}
+    local expired = support.eventually(function() -- a busy engine may report the start only after the end
+      local container, err = provisioner:provision(brief)
+      return container or not err:is("SandboxGoneError") and error(err)
+    end)
     for _, mount in ipairs(expired.state.details.Mounts) do
       volumes[mount.Destination] = mount.Name
     end

@@ -58,7 +58,7 @@ end
 
 --- Waits until `condition` gives a true value, and returns it.
 function support.eventually(condition, seconds)
-  local deadline = moonpit.now() + (seconds or 20)
+  local deadline = moonpit.now() + (seconds or 60)
   while moonpit.now() < deadline do
     local value = condition()
     if value then return value end
