@@ -50,12 +50,9 @@ local function ambiguity(flat, starts, path)
       lines[#lines + 1], line_end = line, flat:find("\n", start, true) or #flat
     end
   end
-  local advice = "has that text %d times, on line%s %s%s; add some of what surrounds it, or set replace_all"
-  local err = file_error.new(
-    "multiple_occurrences",
-    path,
-    advice:format(#starts, #lines > 1 and "s" or "", table.concat(lines, ", "), starts[#starts] > line_end and " and more" or "")
-  )
+  local advice = "has that text %d times, on line%s %s; add some of what surrounds it, or set replace_all"
+  local named = table.concat(lines, ", ") .. (starts[#starts] > line_end and " and more" or "")
+  local err = file_error.new("multiple_occurrences", path, advice:format(#starts, #lines > 1 and "s" or "", named))
   err.occurrences, err.lines = #starts, lines
   return err
 end
