@@ -4,9 +4,12 @@ local Scout = require "moonpit.docker.scout"
 local bodies = require "moonpit.docker.body"
 local containers = require "moonpit.docker.containers"
 local delivery = require "moonpit.docker.delivery"
+local core = require "moonpit.core"
 local errors = require "moonpit.errors"
+local host = require "moonpit.base.host"
 local images = require "moonpit.docker.images"
 local loop = require "moonpit.loop"
+local mounts = require "moonpit.docker.mounts"
 local tables = require "moonpit.base.tables"
 local overrides = require "moonpit.docker.overrides"
 
@@ -71,6 +74,18 @@ local function as_conflict(err, name)
   return errors.EngineError(message:format(name), { code = "name_conflict", status = 409, name = name, cause = err })
 end
 
+--- Podman passes over the runtime that a request names, and would run untrusted code in its default one instead.
+---@param api moonpit.Api
+---@param id string
+---@param wanted string?
+local function require_runtime(api, id, wanted)
+  if not (wanted and api.is_podman) then return end
+  local used = tostring((api:get("/libpod" .. containers.path(id, "json")) or {}).OCIRuntime)
+  if used == wanted or used:match("[^/]*$") == wanted then return end
+  local message = 'Podman would use the runtime "%s" in place of "%s"; make that its default in containers.conf'
+  errors.raise("UnsupportedError", message:format(used, wanted))
+end
+
 --- Any failure after the creation removes the container.
 ---@param backend moonpit.Docker
 ---@param spec moonpit.Spec
@@ -81,7 +96,10 @@ return function(backend, spec, options)
   local api = backend.api
   local image = images.ensure(api, spec, options.on_progress)
   local guest = delivery.guest_for(image)
-  local body, plan
+  local body, plan, copy
+  local _ <close> = tables.guard(function()
+    if copy then core.unlink(nil, copy) end
+  end)
   do
     local scout <close> = Scout.new(api, image.Id, backend.scouted)
     body = options.adjust(bodies.build(spec, {
@@ -95,7 +113,14 @@ return function(backend, spec, options)
       info = function()
         return backend:info()
       end,
+      as_file = function(content)
+        local file <close>, path = host.temporary_file()
+        copy = path
+        host.write(file, content, path)
+        return path
+      end,
     }))
+    mounts.prepare(api, body.HostConfig and body.HostConfig.Mounts)
     plan = delivery.plan(api, body, guest, scout, image)
   end
   overrides.record(body, spec)
@@ -111,6 +136,7 @@ return function(backend, spec, options)
     id, err = errors.attempt(create, backend, spec.name, body)
     if not id then error(as_conflict(err, spec.name)) end
   end
+  require_runtime(api, id, body.HostConfig and body.HostConfig.Runtime)
   delivery.before_start(api, id, plan)
   if options.lifeline then
     link = api:upgrade(containers.path(id, "attach"), { stream = 1, stdin = 1, stdout = 1, stderr = 1 })
