@@ -94,4 +94,5 @@
 ---@field stat_path fun(self, id: string, path: string): moonpit.ArchiveStat?
 ---@field get_archive fun(self, id: string, path: string, limit: integer): moonpit.core.Descriptor?
 ---@field put_archive fun(self, id: string, folder: string, source: (fun(): string?)): moonpit.Error?
+---@field misreads_path fun(self, path: string): boolean
 ---@field hides_from_archive fun(self, state: moonpit.ContainerState, path: string): boolean

@@ -55,7 +55,7 @@ describe("a pool", function()
     end)
   end
 
-  support.it("passes over those that aged while the host was away #slow", function()
+  support.it("passes over those that aged while the host was away", function()
     local client <close> = support.connect()
     local pools, old = {}, {}
     for index, field in ipairs { "max_lifetime_seconds", "idle_timeout_seconds" } do

@@ -10,8 +10,8 @@ local host = require "moonpit.base.host"
 local images = require "moonpit.docker.images"
 local loop = require "moonpit.loop"
 local mounts = require "moonpit.docker.mounts"
-local tables = require "moonpit.base.tables"
 local overrides = require "moonpit.docker.overrides"
+local tables = require "moonpit.base.tables"
 
 ---@class moonpit.LaunchOptions
 ---@field labels table<string, string>
