@@ -10,6 +10,7 @@ local host = require "moonpit.base.host"
 local images = require "moonpit.docker.images"
 local loop = require "moonpit.loop"
 local mounts = require "moonpit.docker.mounts"
+local overrides = require "moonpit.docker.overrides"
 local tables = require "moonpit.base.tables"
 
 ---@class moonpit.LaunchOptions
@@ -122,6 +123,7 @@ return function(backend, spec, options)
     mounts.prepare(api, body.HostConfig and body.HostConfig.Mounts)
     plan = delivery.plan(api, body, guest, scout, image)
   end
+  overrides.record(body, spec)
 
   local id, link
   local guard <close> = tables.guard(function()

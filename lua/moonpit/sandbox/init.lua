@@ -6,7 +6,7 @@ local OPTIONS = require "moonpit.sandbox.options"
 local Proxy = require "moonpit.network.proxy"
 local Sandbox = require "moonpit.sandbox.methods"
 local check = require "moonpit.base.check"
-local service = require "moonpit.network.service"
+local service = require "moonpit.sandbox.service"
 local tables = require "moonpit.base.tables"
 local verify = require "moonpit.sandbox.verify"
 
