@@ -10,6 +10,7 @@ describe("an installed copy", function()
     local prelude = [[
       set -eu; exec 2>&1; unset LUA_PATH LUA_CPATH LUA_PATH_5_4 LUA_CPATH_5_4
       export MAKEFLAGS=-j$(nproc)
+      [ "$(uname -m)" = aarch64 ] || export GUEST_CC_arm64=  # a guest that would not be run
       origin=$PWD; cd '%s'; prefix=$PWD/prefix
     ]]
     local pipe = assert(io.popen(prelude:format(scratch) .. script))
