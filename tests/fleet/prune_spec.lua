@@ -173,7 +173,7 @@ describe("pruning", function()
     local _ <close> = remove_all(client)
     local api = client.backend.api
     local function commit(id)
-      api:call("POST", "/commit", { query = { container = id, repo = "tagged" } })
+      api:call("POST", "/commit", { query = { container = id, repo = "tagged" }, json = {} })
     end
     local function spec(name)
       return { image = "tagged", name = name, service = { command = "sleep 60" } }
