@@ -27,6 +27,7 @@ static void *allocate(void *unused, void *block, size_t old_size, size_t size) {
 
 static int protected_main(lua_State *L) {
   char **argv = lua_touserdata(L, 1);
+  lua_gc(L, LUA_GCGEN, 0, 0); /* or every few pieces of a transfer pay for marking all the modules */
   luaL_openlibs(L);
   if (moonpit_register(L) != LUA_OK) return luaL_error(L, "not enough memory");
   luaL_requiref(L, "moonpit.terminal", luaopen_moonpit_terminal, false);
