@@ -3,27 +3,7 @@
 #include "terminal.h"
 
 #include <lualib.h>
-#include <stdint.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-/* Lua's own, but for a large file's content, whose page faults would otherwise cost more than moving it. */
-static void *allocate(void *unused, void *block, size_t old_size, size_t size) {
-  enum { LARGE = 8 << 20 };
-  (void)unused, (void)old_size;
-  if (size == 0) {
-    free(block);
-    return NULL;
-  }
-  char *place = realloc(block, size);
-  if (place && size >= LARGE) {
-    size_t into_page = (uintptr_t)place % (size_t)getpagesize();
-    madvise(place - into_page, into_page + size, MADV_HUGEPAGE);
-  }
-  return place;
-}
 
 static int protected_main(lua_State *L) {
   char **argv = lua_touserdata(L, 1);
@@ -47,7 +27,6 @@ int main(int argc, char **argv) {
   (void)argc;
   lua_State *L = luaL_newstate();
   if (!L) return 1;
-  lua_setallocf(L, allocate, NULL);
   lua_pushcfunction(L, protected_main);
   lua_pushlightuserdata(L, argv);
   bool ran = lua_pcall(L, 1, 1, 0) == LUA_OK;
