@@ -165,6 +165,8 @@ static void set_headers(lua_State *L, struct transfer *transfer, int options) {
 
 /* Where the connection goes, whatever the URL says. */
 static void set_path(lua_State *L, struct transfer *transfer, int options) {
+  const char *url = moonpit_text_field(L, options, "url");
+  transfer->is_bare = moonpit_text_field(L, options, "socket") && url && strncmp(url, "http:", strlen("http:")) == 0;
   if (moonpit_flag_field(L, options, "look_up")) {
     curl_easy_setopt(transfer->easy, CURLOPT_OPENSOCKETFUNCTION, on_address_found);
     curl_easy_setopt(transfer->easy, CURLOPT_HAPPY_EYEBALLS_TIMEOUT_MS, 0L); /* both families at once */
@@ -324,6 +326,17 @@ static int transfer_shutdown(lua_State *L) {
   return moonpit_succeed_unless(L, shutdown(socket, SHUT_WR));
 }
 
+/* One system call, where libcurl takes 16 KiB at a time and needs one more to learn that nothing is left. */
+static int read_bare(lua_State *L, struct transfer *transfer, size_t most) {
+  char *scratch = transfer->poller->scratch;
+  ssize_t size = TEMP_FAILURE_RETRY(recv(active_socket(transfer), scratch, most, MSG_DONTWAIT));
+  if (size == 0) return 0;
+  if (size < 0 && errno != EAGAIN) return moonpit_fail_errno(L, errno);
+  lua_pushlstring(L, scratch, size > 0 ? (size_t)size : 0);
+  lua_pushboolean(L, size == (ssize_t)most);
+  return 2;
+}
+
 /* TLS holds back bytes that no poll would announce, so read until there are none, or say that more may wait. */
 static int transfer_read(lua_State *L) {
   struct transfer *transfer = check_transfer(L);
@@ -331,6 +344,7 @@ static int transfer_read(lua_State *L) {
   size_t size = 0, got = 1, most = (size_t)luaL_optinteger(L, 2, sizeof poller->scratch);
   luaL_argcheck(L, most > 0, 2, "nothing to read");
   if (most > sizeof poller->scratch) most = sizeof poller->scratch;
+  if (transfer->is_bare) return read_bare(L, transfer, most);
   CURLcode result = CURLE_OK;
   while (result == CURLE_OK && got && size < most) {
     result = curl_easy_recv(transfer->easy, poller->scratch + size, most - size, &got);
