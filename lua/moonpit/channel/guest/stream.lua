@@ -1,5 +1,6 @@
 -- One request to the guest, and what flows for it in both directions.
 local Queue = require "moonpit.base.queue"
+local core = require "moonpit.core"
 local errors = require "moonpit.errors"
 local file_error = require "moonpit.base.file_error"
 local loop = require "moonpit.loop"
@@ -98,7 +99,7 @@ function Stream:gather(limit, deadline)
   local parts, size = {}, 0
   while true do
     local _, bytes = self:next(deadline)
-    if not bytes then return table.concat(parts) end
+    if not bytes then return core.join(parts) end
     text.collect(parts, bytes)
     size = size + #bytes
     if size > limit then self:reject("more than was asked for") end
