@@ -53,9 +53,24 @@ static int core_find(lua_State *L) {
   return 1;
 }
 
+/* In Lua this would be most of the work of reading a page. */
+static int core_count_lines(lua_State *L) {
+  size_t size;
+  const char *at = luaL_checklstring(L, 1, &size), *end = at + size;
+  lua_Integer count = 0;
+  for (; at < end; count++) {
+    const char *line_end = memchr(at, '\n', (size_t)(end - at));
+    at = line_end ? line_end + 1 : end;
+  }
+  lua_pushinteger(L, count);
+  return 1;
+}
+
 int luaopen_moonpit_core(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"guest", core_guest}, {"precedes", core_precedes}, {"join", core_join}, {"find", core_find}, {NULL, NULL}};
+      {"guest", core_guest}, {"precedes", core_precedes},       {"join", core_join},
+      {"find", core_find},   {"count_lines", core_count_lines}, {NULL, NULL},
+  };
   luaL_newlib(L, functions);
   moonpit_add_loop(L);
   moonpit_add_transfer(L);

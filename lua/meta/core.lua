@@ -240,6 +240,11 @@ function core.random(size) end
 ---@return integer?
 function core.find(bytes, needle, from) end
 
+--- A last line without its end counts too.
+---@param bytes string
+---@return integer
+function core.count_lines(bytes) end
+
 ---@param bytes string
 ---@return string
 function core.to_base64(bytes) end

@@ -24,16 +24,6 @@ local PLACE = check.integer(0, 1 << 53)
 local OPTIONS = { offset = PLACE, limit = check.integer(1), column = PLACE, user = check.user }
 local PAGE_LINES, PAGE_BYTES = 2000, 500 << 10
 
----@param content string
----@return integer
-local function count_lines(content)
-  local count, at = 0, 1
-  while at <= #content do
-    count, at = count + 1, (content:find("\n", at, true) or #content) + 1
-  end
-  return count
-end
-
 ---@param context moonpit.Context
 ---@param path string
 ---@param options moonpit.ReadOptions?
@@ -60,7 +50,7 @@ return function(context, path, options)
     page.next_column = not whole_lines and column + #page.content or nil
   end
   page.encoding = encoding ~= "bytes" and encoding or utf8.len(page.content) and "utf-8" or "8-bit"
-  page.end_line = offset + math.max(count_lines(page.content), offset < total and 1 or 0)
+  page.end_line = offset + math.max(core.count_lines(page.content), offset < total and 1 or 0)
   page.next_offset = page.end_line < total and page.end_line or nil
   page.truncated = page.next_offset ~= nil or page.next_column ~= nil
   return page
