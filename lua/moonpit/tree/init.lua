@@ -57,11 +57,12 @@ local tree = { MAX_DEPTH = 256 }
 local MAX_LISTED = 1000
 local COUNTERS = { file = "files", directory = "directories", symlink = "symlinks" }
 
+local SECONDS, NANOSECONDS = check.integer(math.mininteger), check.integer(0, 999999999)
 local VERDICT = check.rule('an entry, or "skip"', function(value)
   if type(value) ~= "table" then return value == "skip" end
   return check.mode.accepts(value.mode)
-    and check.integer(math.mininteger).accepts(value.seconds)
-    and check.integer(0, 999999999).accepts(value.nanoseconds)
+    and SECONDS.accepts(value.seconds)
+    and NANOSECONDS.accepts(value.nanoseconds)
     and (value.type ~= "symlink" or check.word.accepts(value.target))
 end)
 

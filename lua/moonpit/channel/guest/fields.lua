@@ -3,6 +3,8 @@ local paths = require "moonpit.base.paths"
 
 local fields = { STAT = "I4I4I4i8i8I4", MAX_PATH = 4352 }
 
+local ENTRY = "<" .. fields.STAT .. "s4"
+
 --- A counted list of texts.
 ---@param texts string[]
 ---@return string
@@ -18,8 +20,7 @@ end
 ---@return moonpit.Entry
 ---@return integer after where the next field starts
 function fields.entry(stream, path, payload, at)
-  local mode, uid, gid, size, seconds, nanoseconds, target, after =
-    stream:unpack("<" .. fields.STAT .. "s4", payload, at)
+  local mode, uid, gid, size, seconds, nanoseconds, target, after = stream:unpack(ENTRY, payload, at)
   if size < 0 or nanoseconds >= 1e9 or #path > fields.MAX_PATH or #target > fields.MAX_PATH then
     stream:reject("an impossible entry")
   end
