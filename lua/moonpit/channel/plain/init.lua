@@ -119,8 +119,11 @@ local function pump(link, read, on_output, limit)
       if unread == 0 then link:resume() end
       on_output(piece[1], piece[2])
       loop.pause()
-    elseif not ended and (not chunk or chunk == "") and not loop.wait(link, limit.deadline) then
-      errors.raise("TimeoutError", "the engine did not report the command's end", { retryable = true })
+    elseif not ended and (not chunk or chunk == "") then
+      if not loop.wait(link, limit.deadline) then
+        errors.raise("TimeoutError", "the engine did not report the command's end", { retryable = true })
+      end
+      if read then loop.sleep(0) end -- room can come without a poll, and endless input would keep output unread
     end
   end
   if problem and problem:find("garbled") then
