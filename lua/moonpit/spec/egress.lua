@@ -45,7 +45,7 @@ local function by_name(expects, accepts)
   end)
 end
 
-local RULES = check.list_of(check.rule('a rule such as "pypi.org", "*.example.com" or "10.0.0.5:8080"', function(rule)
+local RULES = check.list_of(check.rule('a rule such as "a.example", "*.a.example" or "10.0.0.5:8080"', function(rule)
   return type(rule) == "string" and rules.parse(rule)
 end))
 local FIELDS = {
@@ -60,7 +60,7 @@ local FIELDS = {
   routes = by_name("a table of names, each with a route that has an upstream and a secret", routes.RULE.accepts),
 }
 
-egress.RULE = check.rule('a table such as { allow = { "pypi.org" } }', function(value)
+egress.RULE = check.rule('a table such as { allow = { "example.org" } }', function(value)
   return type(value) == "table" and check.options(value, FIELDS, "egress field")
 end)
 

@@ -13,7 +13,7 @@ local mcp = {
   summary = "Serve a sandbox to an agent, over the Model Context Protocol.",
   examples = [[
    moonpit mcp --image node:22 -v .:/workspace   on this folder
-   moonpit mcp --allow pypi.org --approval prompt
+   moonpit mcp --allow example.org --approval prompt
    moonpit mcp --expose --checkpoints            with every tool]],
   takes_spec = true,
 }
