@@ -107,7 +107,7 @@ describe("a command's end", function()
 
   for _, lifeline in ipairs { true, false } do
     local setting = { options = { lifeline = lifeline }, channels = support.BOTH_CHANNELS }
-    local name = "by the container's removal is not 137, " .. (lifeline and "with" or "without") .. " a lifeline,"
+    local name = "by the container's removal is not a signal, " .. (lifeline and "with" or "without") .. " a lifeline,"
     support.in_sandbox(name, setting, function(box, client)
       local task <close> = commands.start(box, "sleep 20")
       commands.await_sleepers(box, "20", 1)

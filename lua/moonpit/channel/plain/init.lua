@@ -218,7 +218,8 @@ function Plain:run(command, on_output)
 
   local ending = { exit_code = code, duration = loop.now() - began, sizes = sizes }
   ending.timed_out = DEADLINE_CODES[code] and ending.duration >= command.timeout or false
-  if code == 137 and not ending.timed_out then self.container:require_running(SETTLE) end
+  -- A container that is going takes its commands with it: by SIGKILL, or on a stop or on Podman by SIGTERM.
+  if (code == 137 or code == 143) and not ending.timed_out then self.container:require_running(SETTLE) end
   if code == 125 and sizes[1] + sizes[2] == 0 then
     local errno = self:probe(FOLDER_ERRNO, command.cwd)
     ending.cwd_errno = errno ~= 0 and errno or nil
