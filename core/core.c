@@ -81,6 +81,7 @@ int luaopen_moonpit_core(lua_State *L) {
   moonpit_add_files(L);
   moonpit_add_tar(L);
   moonpit_add_crypto(L);
+  moonpit_add_websocket(L);
   moonpit_add_compression(L);
   moonpit_add_json(L);
   return 1;

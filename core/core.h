@@ -18,6 +18,7 @@ void moonpit_add_child(lua_State *L);
 void moonpit_add_files(lua_State *L);
 void moonpit_add_tar(lua_State *L);
 void moonpit_add_crypto(lua_State *L);
+void moonpit_add_websocket(lua_State *L);
 void moonpit_add_compression(lua_State *L);
 void moonpit_add_json(lua_State *L);
 

@@ -1,8 +1,10 @@
 /*
  * The guest: serves commands and files to hosts, from inside the container.
  *
- *   guest init SECONDS lifeline|detached [IDLE]   as PID 1, for SECONDS (0: without end) or until IDLE seconds unused
- *   guest attach                                  as an exec, for one host on stdin and stdout
+ *   guest init SECONDS OWNER [IDLE]   as PID 1, for SECONDS (0: without end) or until IDLE seconds unused
+ *   guest attach                      as an exec, for one host on stdin and stdout
+ *
+ * OWNER says what PID 1's own streams are: "lifeline" (a channel), "tethered" (see tether.h) or "detached" (nothing).
  */
 #include "connection.h"
 #include "drain.h"
@@ -12,6 +14,7 @@
 #include "memory.h"
 #include "process.h"
 #include "sessions.h"
+#include "tether.h"
 #include "tunnel.h"
 
 #include <fcntl.h>
@@ -85,7 +88,7 @@ static void serve(int signals, bool init, uint64_t end) {
     if (idle_is_over(requested, busy || has_children)) return;
 
     bool needed = connections_exist() || has_children || ((init || has_news) && !stopping);
-    if (!needed || lifeline_is_cut() || now() >= end) return;
+    if (!needed || lifeline_is_cut() || tether_is_cut() || now() >= end) return;
     loop_watch(signals, POLLIN);
     loop_wake_at(end);
     loop_wait();
@@ -95,6 +98,7 @@ static void serve(int signals, bool init, uint64_t end) {
 int main(int argc, char **argv) {
   bool init = (argc == 4 || argc == 5) && strcmp(argv[1], "init") == 0;
   if (!init && (argc != 2 || strcmp(argv[1], "attach") != 0)) return 2;
+  if (init && strcmp(argv[3], "tethered") == 0) tether_open();
   int signals = harden();
   if (signals < 0) return 1;
   if (!init && handoff_offer()) return 0;

@@ -15,6 +15,17 @@ function core.time() end
 ---@return boolean
 function core.precedes(left, right) end
 
+--- One whole frame from a client, under a random mask.
+---@param opcode integer
+---@param parts string[] its payload
+---@return string
+function core.websocket_frame(opcode, parts) end
+
+--- For the WebSocket handshake, and for nothing that must be secure.
+---@param bytes string
+---@return string
+function core.sha1(bytes) end
+
 --- The embedded guest for "amd64" or "arm64".
 ---@param architecture string
 ---@return string?

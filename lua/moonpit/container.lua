@@ -111,16 +111,15 @@ function Container:stats()
   end)
 end
 
---- Raises a SandboxGoneError unless the container runs. Streams end a moment before the engine knows why, so after
---- a broken one give it `settle` seconds.
----@param settle number?
-function Container:require_running(settle)
-  local deadline, thawed = loop.deadline(settle or 0), loop.deadline(THAW)
+--- Raises a SandboxGoneError unless the container runs.
+---@param in_doubt boolean? a stream to it has just broken, so the engine's first word may be out of date
+function Container:require_running(in_doubt)
+  local backend, thawed = self.client.backend, loop.deadline(THAW)
   while true do
-    local state = self.client.backend:inspect(self.id)
+    local state = (in_doubt and backend.inquire or backend.inspect)(backend, self.id)
     self.status = state and adopt(self, state).status or "removed"
-    if self.status ~= "running" and (self.status ~= "paused" or loop.now() >= thawed) then break end
-    if self.status == "running" and loop.now() >= deadline then return end
+    if self.status == "running" then return end
+    if self.status ~= "paused" or loop.now() >= thawed then break end
     loop.sleep(0.02)
   end
   local details = { name = self.name, status = self.status, container = self }
@@ -129,10 +128,12 @@ function Container:require_running(settle)
     local remedy = self.status == "paused" and "unpause" or "start"
     errors.raise("ContainerNotRunningError", message:format(self.name, self.status, remedy), details)
   end
-  local message = self.status == "exited"
-      and 'the container "%s" has stopped, by request or as its lifetime or idle time ended; start or replace it'
-    or 'the container "%s" is gone: it was removed, or its lifetime or idle time ended; provision another'
-  errors.raise("SandboxGoneError", message:format(self.name), details)
+  local fate, remedy = self.state.fate, backend.can_restart and "start or replace it" or "replace it"
+  details.code = fate and fate.code
+  local words = fate and ("is gone: %s; resume it from a snapshot, or provision another"):format(fate.words)
+    or self.status == "exited" and "has stopped, by request or as its lifetime or idle time ended; " .. remedy
+    or "is gone: it was removed, or its lifetime or idle time ended; provision another"
+  errors.raise("SandboxGoneError", ('the container "%s" %s'):format(self.name, words), details)
 end
 
 --- Whether moonpit's labels only came with its image, as they do with one that was committed from a sandbox. This

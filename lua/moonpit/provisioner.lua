@@ -49,9 +49,10 @@ end
 ---@return moonpit.Link? lifeline
 function Provisioner.launch(client, spec, options)
   local policy, backend = client.policy, client.backend
-  local state, link = backend:launch(specs.new(spec, { name = options.interim_name }), {
+  local state, link = backend:launch(spec, {
     labels = policy:decide("labels", { spec = spec, fingerprint = fingerprint(client, spec) }, fields.labels),
     lifeline = options.lifeline,
+    interim_name = options.interim_name,
     adjust = function(body)
       return policy:decide("create", { spec = spec, backend = backend.name, body = body }, check.table)
     end,
@@ -174,12 +175,13 @@ function Provisioner:delete(container)
 end
 
 --- Whether another caller is in the middle of starting or removing this container.
+---@param backend moonpit.Backend
 ---@param state moonpit.ContainerState
 ---@return boolean
-local function is_in_flux(state)
+local function is_in_flux(backend, state)
   local ours = state.labels[names.CREATOR] == names.CREATOR_VALUE
   local young = math.abs(os.time() - (state.created_at or 0)) < START_PATIENCE
-  return state.status == "removing" or ours and young and state.status == "created"
+  return state.status == "removing" or ours and state.status == "created" and (young or not backend.can_restart)
 end
 
 --- What the reuse hook is asked.
@@ -190,6 +192,7 @@ end
 function Provisioner.reuse_request(client, spec, container)
   local request = { spec = spec, container = container, inherited = container:inherits_labels() }
   request.fingerprints = { fingerprint(client, spec), fingerprint(client, spec, true) }
+  request.can_restart = client.backend.can_restart
   request.drifted, request.image_changed = client.backend:compare(container.state, spec)
   return request
 end
@@ -218,18 +221,19 @@ end
 ---@param options moonpit.ProvisionOptions
 ---@return moonpit.Container
 local function get_or_create(client, given, options)
-  local spec, deadline = client:resolve(given), loop.deadline(RACE_PATIENCE)
+  local spec, deadline, pause = client:resolve(given), loop.deadline(RACE_PATIENCE), 0.02
   repeat
     local state = client.backend:find(spec.name)
     local container, err
     if not state then
       container, err = errors.attempt(launch_ready, client, spec, options)
       if not container and err.code ~= "name_conflict" then error(err) end
-    elseif not is_in_flux(state) then
+    elseif not is_in_flux(client.backend, state) then
       container = reuse(client, spec, Container.new(client, state))
     end
     if container then return container end
-    loop.sleep(0.02)
+    loop.sleep(pause)
+    pause = math.min(pause * 1.1, 0.5)
   until loop.now() >= deadline
   local message = 'the name "%s" has been taken and not ready for %d s; delete that container, and retry'
   error(errors.TimeoutError(message:format(spec.name, RACE_PATIENCE), { retryable = true }))

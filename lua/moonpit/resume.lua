@@ -212,6 +212,17 @@ local function verify(client, spec, container)
   errors.raise("SpecMismatchError", message:format(container.name), details)
 end
 
+--- Where nothing starts again, a container is either about to run or only in the way.
+---@param backend moonpit.Backend
+---@param found moonpit.ContainerState
+---@return moonpit.ContainerState? running
+local function await_or_remove(backend, found)
+  local _, err = errors.attempt(backend.act, backend, found.id, "start")
+  if not err then return backend:inspect(found.id) end
+  if not err:is("UnsupportedError") then error(err) end
+  return backend:remove(found.id)
+end
+
 --- The container as it is: the state's own, or the one that an earlier resume made in its place.
 ---@param client moonpit.Client
 ---@param state moonpit.State
@@ -227,6 +238,8 @@ local function take(client, state, spec, settings, options)
   local container = Container.new(client, found, spec)
   verify(client, spec, container)
   sandboxes.admit(container, settings)
+  if found.status ~= "running" and not client.backend.can_restart then found = await_or_remove(client.backend, found) end
+  if not found then return nil end
   local stopped = found.status ~= "running" and found.status ~= "paused"
   local root = paths.resolve("/", settings.working_dir or found.working_dir or "/")
   local emptied = stopped and lifetime(spec, root) == "run"
@@ -249,7 +262,10 @@ local function recreate(client, state, spec, settings, options)
   local snapshot <close> = open_snapshot(state, options)
   if snapshot then snapshot:archive() end -- judged before there is a container
   local interim = "moonpit-resuming-" .. text.hex(core.random(6))
-  local container = Provisioner.launch(client, spec, { on_progress = options.on_progress, interim_name = interim })
+  local launching = { on_progress = options.on_progress, interim_name = interim }
+  local container, refusal = errors.attempt(Provisioner.launch, client, spec, launching)
+  if not container and refusal.code == "name_conflict" then return nil end
+  if not container then error(refusal) end
   local box, conflict
   local guard <close> = tables.guard(function(err)
     if box then box:close(err) end

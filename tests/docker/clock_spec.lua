@@ -1,4 +1,5 @@
 local clock = require "moonpit.docker.clock"
+local dates = require "moonpit.base.dates"
 
 --- As an engine words a duration.
 local function worded(seconds)
@@ -30,9 +31,9 @@ describe("the engine's clock", function()
 
   it("reads a Date header", function()
     for time = 0, 1 << 32, 7654321 do
-      assert.equal(time, clock.from_header(os.date("!%a, %d %b %Y %H:%M:%S GMT", time)))
+      assert.equal(time, dates.from_header(os.date("!%a, %d %b %Y %H:%M:%S GMT", time)))
     end
-    assert.is_nil(clock.from_header(nil))
-    assert.is_nil(clock.from_header("Tue, 01 Foo 2028 00:00:00 GMT"))
+    assert.is_nil(dates.from_header(nil))
+    assert.is_nil(dates.from_header("Tue, 01 Foo 2028 00:00:00 GMT"))
   end)
 end)

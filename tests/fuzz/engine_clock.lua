@@ -1,4 +1,5 @@
 local clock = require "moonpit.docker.clock"
+local dates = require "moonpit.base.dates"
 
 return {
   seeds = {
@@ -10,7 +11,7 @@ return {
   run = function(bytes)
     local least, most = clock.span(bytes)
     assert(not least or least >= 0 and most > least, "the bounds are crossed")
-    assert(math.type(clock.from_header(bytes) or 0) == "integer", "a header's time is not whole")
-    assert(math.type(clock.from_stamp(bytes) or 0) == "integer", "a stamp's time is not whole")
+    assert(math.type(dates.from_header(bytes) or 0) == "integer", "a header's time is not whole")
+    assert(math.type(dates.from_stamp(bytes) or 0) == "integer", "a stamp's time is not whole")
   end,
 }

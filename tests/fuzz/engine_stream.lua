@@ -1,15 +1,19 @@
 -- The answer to an upgrade, and the frames after it: how the bytes are cut must not matter.
 local Link = require "moonpit.docker.link"
+local upgrade = require "moonpit.net.upgrade"
 
 local function demultiplex(bytes, step)
   local socket, outputs, endings = {}, { [false] = "", [true] = "" }, {}
   function socket.listen(_, listener)
     socket.listener = listener
   end
+  function socket.is_open()
+    return not socket.closed
+  end
   function socket.close()
     socket.closed = true
   end
-  Link.new(socket):listen {
+  Link.new(socket, ""):listen {
     on_output = function(piece, is_stderr)
       outputs[is_stderr] = outputs[is_stderr] .. piece
     end,
@@ -32,7 +36,8 @@ return {
     "HTTP/1.1 409 Conflict\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nno\r\n0\r\n\r\n",
   },
   run = function(bytes)
-    local response, early = Link.parse_response(bytes, true), Link.parse_response(bytes:sub(1, #bytes // 2), false)
+    local response, early =
+      upgrade.parse_response(bytes, true), upgrade.parse_response(bytes:sub(1, #bytes // 2), false)
     assert(response or bytes == "", "no verdict at the end")
     assert(not early or early.status == response.status or early.status == 0, "the status changed")
     local frames = response and response.body or ""

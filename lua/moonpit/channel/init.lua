@@ -47,8 +47,6 @@ local tables = require "moonpit.base.tables"
 local Channels = {}
 Channels.__index = Channels
 
-local SETTLE = 1 -- seconds for the engine to notice that a container has ended
-
 ---@param container moonpit.Container
 ---@param kind "guest"|"plain"|nil
 ---@param patience number
@@ -69,10 +67,11 @@ function Channels:reach_guest(user)
   local container, backend = self.container, self.container.client.backend
   local function greet(link)
     return Connection.open(link, function()
-      container:require_running(SETTLE)
+      container:require_running(true)
     end)
   end
-  local lifeline = not user and backend:runs_guest(container.state) and self.lifeline
+  local lifeline = self.lifeline
+  if user or lifeline and (lifeline.is_mute or not backend:runs_guest(container.state)) then lifeline = nil end
   local connection, problem ---@type moonpit.Connection?, any
   if lifeline then
     self.lifeline = nil
@@ -82,7 +81,7 @@ function Channels:reach_guest(user)
     connection, problem = errors.attempt(backend.reach_guest, backend, container.state, user, greet)
   end
   if connection then return Guest.new(connection, self.patience, lifeline and true), nil end
-  if type(problem) == "string" or problem.status then container:require_running(SETTLE) end
+  if type(problem) == "string" or problem.status then container:require_running(true) end
   if type(problem) ~= "string" then error(problem) end
   return nil, problem
 end
@@ -92,14 +91,17 @@ end
 ---@param user string?
 ---@return moonpit.Channel
 function Channels:connect(user)
-  local container = self.container
+  local container, backend = self.container, self.container.client.backend
+  if self.kind == "plain" and not backend.exec then
+    errors.raise("UnsupportedError", ('%s has no plain channel; leave out the option "channel"'):format(backend.name))
+  end
   if self.kind ~= "plain" then
     local channel, problem = self:reach_guest(user)
     if channel then return channel end
     self.cause = "the guest cannot run in it: " .. problem
-    if self.kind == "guest" or container.client.backend:runs_guest(container.state) then
-      local message =
-        'the guest cannot start in "%s": %s; free some of its processes or memory, or use channel = "plain"'
+    if self.kind == "guest" or not backend.exec or backend:runs_guest(container.state) then
+      local other_way = backend.exec and 'use channel = "plain"' or "provision another"
+      local message = 'the guest cannot start in "%s": %s; free some of its processes or memory, or ' .. other_way
       errors.raise("UnsupportedError", message:format(container.name, problem), { retryable = true })
     end
     container.client.log("warn", ('"%s" is on the plain channel because %s'):format(container.name, self.cause))

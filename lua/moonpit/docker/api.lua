@@ -7,6 +7,7 @@ local json = require "moonpit.base.json"
 local loop = require "moonpit.loop"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
+local upgrade = require "moonpit.net.upgrade"
 
 ---@class moonpit.Api
 ---@field endpoint moonpit.Endpoint
@@ -241,23 +242,20 @@ function Api:upgrade(path, query, body)
     socket, failure = http.connect(route(self.endpoint, "", TIMEOUT))
   end
   if not socket then error(self:unreachable(operation, failure)) end
-  local link = Link.new(socket)
   local guard <close> = tables.guard(function()
-    link:close()
+    socket:close()
   end)
   local content = body and json.encode(body) or ""
-  socket:send(table.concat({
+  local lines = {
     ("POST %s/v%s%s%s HTTP/1.1"):format(self.endpoint.url:match("//[^/]*(.*)"), self.version, path, http.query(query)),
     "Host: " .. self.endpoint.authority,
     "Connection: Upgrade",
     "Upgrade: tcp",
     "Content-Type: application/json",
     "Content-Length: " .. #content,
-    "",
-    content,
-  }, "\r\n"))
+  }
   local response
-  response, failure = link:await_response(TIMEOUT)
+  response, failure = upgrade.request(socket, lines, content, TIMEOUT) -- Docker drops input that comes with it
   if failure and tunnel and child then failure = tunnel:explain(child, failure) end
   if not response then error(self:unreachable(operation, failure)) end
   if response.status == 0 then
@@ -265,6 +263,7 @@ function Api:upgrade(path, query, body)
     errors.raise("EngineError", message:format(operation), { code = "bad_answer" })
   end
   if response.status ~= 101 and response.status ~= 200 then error(Api.refusal(operation, response)) end
+  local link = Link.new(socket, response.body)
   guard.action = nil
   return link
 end

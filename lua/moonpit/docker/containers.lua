@@ -1,6 +1,7 @@
 -- Containers that exist: their state, and changes to it.
 local Api = require "moonpit.docker.api"
 local clock = require "moonpit.docker.clock"
+local dates = require "moonpit.base.dates"
 local errors = require "moonpit.errors"
 local http = require "moonpit.net.http"
 local json = require "moonpit.base.json"
@@ -44,8 +45,8 @@ function containers.inspect(api, id)
     status = status,
     labels = config.Labels or {},
     image = config.Image,
-    created_at = clock.from_stamp(details.Created),
-    started_at = clock.from_stamp(state.StartedAt),
+    created_at = dates.from_stamp(details.Created),
+    started_at = dates.from_stamp(state.StartedAt),
     working_dir = unless_empty(config.WorkingDir),
     user = unless_empty(config.User),
     exit_code = status == "exited" and state.ExitCode or nil,
@@ -90,7 +91,7 @@ function containers.list(api, label)
   for index, brief in ipairs(briefs) do
     states[index] = listed_state(brief)
   end
-  return states, clock.from_header(response.headers.Date)
+  return states, dates.from_header(response.headers.Date)
 end
 
 --- Returns false if the container is not there.

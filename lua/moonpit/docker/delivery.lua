@@ -6,39 +6,19 @@ local containers = require "moonpit.docker.containers"
 local core = require "moonpit.core"
 local errors = require "moonpit.errors"
 local exec = require "moonpit.docker.exec"
+local guests = require "moonpit.base.guests"
 local http = require "moonpit.net.http"
 local loop = require "moonpit.loop"
 local paths = require "moonpit.base.paths"
 local tables = require "moonpit.base.tables"
-local text = require "moonpit.base.text"
 
-local delivery = { FOLDER = "/.moonpit" }
+local delivery = {}
 
-local FOLDER = delivery.FOLDER
+local FOLDER = guests.FOLDER
 local DIRECTORY, PROGRAM, TEXT = tonumber("040755", 8), tonumber("100555", 8), tonumber("100644", 8)
 local STRANGER = 65533 -- owns the guest, so that root without capabilities can neither replace it nor fill its volume
 local HOSTS = "127.0.0.1\tlocalhost %s\n::1\tlocalhost ip6-localhost ip6-loopback\n"
 local COPY_SCRIPT = 'cat >"$1.$$" && chmod 555 "$1.$$" && mv -f "$1.$$" "$1"'
-
----@class moonpit.Guest
----@field architecture string
----@field name string with its hash, so that two builds never meet
----@field path string
-
-local guests = {} ---@type table<string, moonpit.Guest>
-
---- The guest for an image, if this build has one.
----@param image table the engine's description
----@return moonpit.Guest?
-function delivery.guest_for(image)
-  local architecture = tostring(image.Architecture)
-  local bytes = not guests[architecture] and core.guest(architecture)
-  if bytes then
-    local name = "guest-" .. text.sha256(bytes):sub(1, 12)
-    guests[architecture] = { architecture = architecture, name = name, path = FOLDER .. "/" .. name }
-  end
-  return guests[architecture]
-end
 
 ---@param guest moonpit.Guest?
 ---@return table[] entries for a tar that is unpacked at the root

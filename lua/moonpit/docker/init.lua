@@ -9,6 +9,7 @@ local egress = require "moonpit.docker.egress"
 local endpoint = require "moonpit.docker.endpoint"
 local errors = require "moonpit.errors"
 local exec = require "moonpit.docker.exec"
+local guests = require "moonpit.base.guests"
 local images = require "moonpit.docker.images"
 local launch = require "moonpit.docker.launch"
 local loop = require "moonpit.loop"
@@ -23,9 +24,10 @@ local tables = require "moonpit.base.tables"
 ---@field log moonpit.Log
 ---@field scouted table<string, table>
 ---@field private description table?
-local Docker = { name = "docker", TLS = endpoint.TLS }
+local Docker = { name = "docker", can_restart = true, TLS = endpoint.TLS }
 Docker.__index = Docker
 
+local SETTLE = 1 -- seconds for the engine to notice that a container has ended
 local DELIVERY_ATTEMPTS = 3 -- an upload is not atomic, so two that race can each spoil one start
 
 ---@param options moonpit.ConnectOptions
@@ -60,6 +62,18 @@ Docker.findings, Docker.scratch_image = checkup.findings, checkup.scratch_image
 ---@return moonpit.ContainerState?
 function Docker:inspect(id)
   return containers.inspect(self.api, id)
+end
+
+--- For after a broken stream, which ends a moment before the engine knows why.
+---@param id string
+---@return moonpit.ContainerState?
+function Docker:inquire(id)
+  local deadline = loop.deadline(SETTLE)
+  while true do
+    local state = self:inspect(id)
+    if not state or state.status ~= "running" or loop.now() >= deadline then return state end
+    loop.sleep(0.02)
+  end
 end
 
 --- The engine would also take a name for the start of an id.
@@ -178,7 +192,7 @@ end
 ---@param state moonpit.ContainerState
 ---@return boolean
 function Docker:runs_guest(state)
-  return paths.within(state.details.Path or "", delivery.FOLDER)
+  return paths.within(state.details.Path or "", guests.FOLDER)
 end
 
 ---@param user string?
@@ -198,7 +212,7 @@ end
 ---@return string? problem
 function Docker:reach_guest(state, user, greet)
   local image = self.api:get("/images/" .. state.details.Image .. "/json") or {}
-  local guest = delivery.guest_for(image)
+  local guest = guests.of(tostring(image.Architecture))
   if not guest then return nil, ("this build has no guest for %s"):format(image.Architecture or "its image") end
   local path, problem = guest.path, nil ---@type string?, string?
   for attempt = 0, DELIVERY_ATTEMPTS do

@@ -6,18 +6,13 @@ local containers = require "moonpit.docker.containers"
 local delivery = require "moonpit.docker.delivery"
 local core = require "moonpit.core"
 local errors = require "moonpit.errors"
+local guests = require "moonpit.base.guests"
 local host = require "moonpit.base.host"
 local images = require "moonpit.docker.images"
 local loop = require "moonpit.loop"
 local mounts = require "moonpit.docker.mounts"
 local overrides = require "moonpit.docker.overrides"
 local tables = require "moonpit.base.tables"
-
----@class moonpit.LaunchOptions
----@field labels table<string, string>
----@field lifeline boolean?
----@field adjust fun(body: table): table
----@field on_progress fun(progress: moonpit.PullProgress)
 
 -- PID 1 for an image that no guest fits. It too ends with the lifetime, a stop, or the lifeline.
 local PLAIN_INIT = [[
@@ -95,7 +90,7 @@ end
 return function(backend, spec, options)
   local api = backend.api
   local image = images.ensure(api, spec, options.on_progress)
-  local guest = delivery.guest_for(image)
+  local guest = guests.of(tostring(image.Architecture))
   local body, plan, copy
   local _ <close> = tables.guard(function()
     if copy then core.unlink(nil, copy) end
@@ -132,9 +127,9 @@ return function(backend, spec, options)
   end)
   do
     local _ <close> = loop.shield() -- or a container could be made whose id nobody hears
-    local err
-    id, err = errors.attempt(create, backend, spec.name, body)
-    if not id then error(as_conflict(err, spec.name)) end
+    local name, err = options.interim_name or spec.name, nil
+    id, err = errors.attempt(create, backend, name, body)
+    if not id then error(as_conflict(err, name)) end
   end
   require_runtime(api, id, body.HostConfig and body.HostConfig.Runtime)
   delivery.before_start(api, id, plan)

@@ -1,6 +1,5 @@
 -- The standard streams of a process in a container, over one upgraded connection.
 local framing = require "moonpit.base.framing"
-local loop = require "moonpit.loop"
 
 --- These run inside the loop, so they must not wait or raise.
 ---@class moonpit.LinkListener
@@ -9,86 +8,21 @@ local loop = require "moonpit.loop"
 
 ---@class moonpit.Link
 ---@field private socket moonpit.Socket
----@field private early string what came with the response's head
----@field private ended boolean?
+---@field private early string
+---@field is_mute boolean? a lifeline that cannot be a channel too
+---@field may_fall_silent boolean? it stays open when the machine at its other end is lost
 local Link = {}
 Link.__index = Link
 
-local MAX_HEAD = 64 << 10
 local MAX_BACKLOG = 256 << 10
 local HEADER_SIZE, LARGE_FRAME = 8, 16 << 10
 local STDERR, ENGINE_ERROR = 2, 3
 
 ---@param socket moonpit.Socket
+---@param early string what came with the response's head
 ---@return moonpit.Link
-function Link.new(socket)
-  return setmetatable({ socket = socket, early = "" }, Link)
-end
-
----@param chunked string
----@return string body as much as has come
----@return boolean complete
-local function dechunk(chunked)
-  local parts, at = {}, 1
-  while true do
-    local digits, start = chunked:match("^(%x+)%f[%X][^\r\n]*\r\n()", at)
-    local length = digits and #digits <= 8 and tonumber(digits, 16)
-    if not length or length == 0 then return table.concat(parts), length == 0 end
-    parts[#parts + 1], at = chunked:sub(start, start + length - 1), start + length + 2
-  end
-end
-
---- Parses the start of a response. A refusal is complete only with its body, which may be chunked.
----@param bytes string
----@param ended boolean no more will come
----@return moonpit.HttpResponse? response nil while more is needed; its status is 0 if this is not HTTP
-function Link.parse_response(bytes, ended)
-  local status = math.tointeger(bytes:match("^HTTP/1%.[01] (%d%d%d)"))
-  local head_end, body_start = bytes:find("\r\n\r\n", 1, true)
-  if not (status and head_end) then
-    local hopeless = head_end or #bytes > MAX_HEAD or ended and bytes ~= ""
-    return hopeless and { status = 0, body = bytes, headers = {} } or nil
-  end
-  local head, body = bytes:sub(1, head_end):lower(), bytes:sub(body_start + 1)
-  local response = { status = status, body = body, headers = {} }
-  if status == 101 or status == 200 then return response end
-  local length = tonumber(head:match("\ncontent%-length: *(%d+)") or "")
-  local complete = length and #body >= length
-  if head:find("\ntransfer%-encoding: *chunked") then
-    response.body, complete = dechunk(body)
-  end
-  return (complete or ended or #body > MAX_HEAD) and response or nil
-end
-
---- Nothing may be sent before this returns: Docker drops input that comes with the request.
----@param timeout number
----@return moonpit.HttpResponse?
----@return moonpit.NetFailure?
-function Link:await_response(timeout)
-  local received, response, problem = "", nil, nil
-  self.socket:listen {
-    on_data = function(bytes)
-      received = received .. bytes
-      response = Link.parse_response(received, false)
-      if not response then return end
-      self.socket:pause()
-      loop.notify(self)
-    end,
-    on_end = function(reason)
-      self.ended, problem = true, reason or "it closed the connection"
-      response = Link.parse_response(received, true)
-      loop.notify(self)
-    end,
-  }
-  local deadline = loop.deadline(timeout)
-  while not (response or problem) do
-    if not loop.wait(self, deadline) then
-      return nil, { message = ("no answer in %g s"):format(timeout), timed_out = true }
-    end
-  end
-  if not response then return nil, { message = problem } end
-  self.early = response.body
-  return response
+function Link.new(socket, early)
+  return setmetatable({ socket = socket, early = early }, Link)
 end
 
 ---@param listener moonpit.LinkListener
@@ -120,7 +54,7 @@ function Link:listen(listener)
   reader.on_data(self.early)
   self.early = ""
   if garbled then return end
-  if self.ended then return reader.on_end() end
+  if not self.socket:is_open() then return reader.on_end() end
   self.socket:listen(reader)
 end
 

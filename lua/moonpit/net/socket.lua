@@ -138,6 +138,11 @@ function Socket:has_room(limit, key)
   return false
 end
 
+---@return boolean
+function Socket:is_open()
+  return self.handle ~= nil
+end
+
 --- False once what is sent would be dropped.
 ---@return boolean
 function Socket:is_heard()

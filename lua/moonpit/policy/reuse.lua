@@ -39,7 +39,8 @@ return function(_, request)
   end
   if container.status == "running" then return "reuse" end
   details.status = container.status
-  local message = 'the container "%s" is %s; %s it to keep its files, or delete it'
-  local remedy = container.status == "paused" and "unpause" or "start"
-  return nil, errors.ContainerNotRunningError(message:format(container.name, container.status, remedy), details)
+  local action = container.status == "paused" and "unpause" or "start"
+  local remedy = request.can_restart == false and "it cannot start again, so" or action .. " it to keep its files, or"
+  local message = ('the container "%s" is %s; %s delete it'):format(container.name, container.status, remedy)
+  return nil, errors.ContainerNotRunningError(message, details)
 end

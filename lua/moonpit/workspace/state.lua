@@ -121,7 +121,7 @@ function states.decode(encoded, sandbox_rules)
   end
   local known, ephemeral = read_outline(given), format.unescape_all(given.ephemeral)
   if not known then error(malformed("its spec is malformed")) end
-  if not (type(given.container) == "string" and #given.container == 64 and given.container:find("^%x+$")) then
+  if not (type(given.container) == "string" and given.container:find(CONTAINER_ID)) then
     error(malformed("it names no container"))
   end
   if not (check.list_of(check.absolute_path).accepts(ephemeral) and NAMES.accepts(given.sandbox_env)) then

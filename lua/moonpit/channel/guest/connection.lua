@@ -17,7 +17,7 @@ local FRAME, HEADER, HEADER_SIZE, MAX_PAYLOAD =
 ---@field retiring boolean? takes no new requests, and closes after the last
 ---@field uid integer
 ---@field gid integer
----@field private explain fun()
+---@field explain fun() raises if the container is gone
 ---@field private mid_frame boolean? a header may have gone without its payload
 ---@field private violated boolean?
 ---@field private closed boolean?

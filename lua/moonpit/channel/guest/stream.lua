@@ -6,6 +6,7 @@ local file_error = require "moonpit.base.file_error"
 local loop = require "moonpit.loop"
 local protocol = require "moonpit.channel.guest.protocol"
 local text = require "moonpit.base.text"
+local vigil = require "moonpit.channel.guest.vigil"
 
 local FRAME, STATUS, WINDOW, MAX_PAYLOAD = protocol.frame, protocol.status, protocol.STREAM_WINDOW, protocol.MAX_PAYLOAD
 
@@ -72,8 +73,13 @@ end
 --- Waits for anything to change. Raises at the deadline, and if the connection has failed.
 ---@param deadline number
 function Stream:wait(deadline)
-  if self.connection.failure then self.connection:raise() end
-  if loop.wait(self, deadline) then return end
+  local connection = self.connection
+  if connection.failure then connection:raise() end
+  if connection.link.may_fall_silent then
+    if vigil.wait(connection, self, deadline) then return end
+  elseif loop.wait(self, deadline) then
+    return
+  end
   local message = "the sandbox did not answer in time; check that it is not paused or overloaded, or allow it longer"
   errors.raise("TimeoutError", message, { retryable = true })
 end

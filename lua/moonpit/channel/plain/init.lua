@@ -19,7 +19,6 @@ Plain.__index = Plain
 
 local MAX_UNREAD = 512 << 10
 local PROBE_PATIENCE = 30
-local SETTLE = 1
 local SHORTEST_TIMEOUT, LONGEST_TIMEOUT = 0.001, 1e9 -- BusyBox reads no exponent
 -- Exits with the errno of entering a folder.
 local FOLDER_ERRNO = 'cd "$1" && exit; [ -d "$1" ] && exit 13; [ -e "$1" ] && exit 20; exit 2'
@@ -84,7 +83,7 @@ function Plain:ask(action, ...)
   local results = table.pack(errors.attempt(action, self.container.client.backend, ...))
   if not errors.is(results[2]) then return table.unpack(results, 1, results.n) end
   self:require_user(results[2].reason or "")
-  if results[2].status then self.container:require_running(SETTLE) end
+  if results[2].status then self.container:require_running(true) end
   error(results[2])
 end
 
@@ -219,7 +218,7 @@ function Plain:run(command, on_output)
   local ending = { exit_code = code, duration = loop.now() - began, sizes = sizes }
   ending.timed_out = DEADLINE_CODES[code] and ending.duration >= command.timeout or false
   -- A container that is going takes its commands with it: by SIGKILL, or on a stop or on Podman by SIGTERM.
-  if (code == 137 or code == 143) and not ending.timed_out then self.container:require_running(SETTLE) end
+  if (code == 137 or code == 143) and not ending.timed_out then self.container:require_running(true) end
   if code == 125 and sizes[1] + sizes[2] == 0 then
     local errno = self:probe(FOLDER_ERRNO, command.cwd)
     ending.cwd_errno = errno ~= 0 and errno or nil

@@ -1,0 +1,25 @@
+-- The guests that this build carries, and where a container has its own.
+local core = require "moonpit.core"
+local text = require "moonpit.base.text"
+
+local guests = { FOLDER = "/.moonpit" }
+
+---@class moonpit.Guest
+---@field architecture string
+---@field name string with its hash, so that two builds never meet
+---@field path string
+
+local known = {} ---@type table<string, moonpit.Guest>
+
+---@param architecture string
+---@return moonpit.Guest?
+function guests.of(architecture)
+  local bytes = not known[architecture] and core.guest(architecture)
+  if bytes then
+    local name = "guest-" .. text.sha256(bytes):sub(1, 12)
+    known[architecture] = { architecture = architecture, name = name, path = guests.FOLDER .. "/" .. name }
+  end
+  return known[architecture]
+end
+
+return guests

@@ -1,0 +1,92 @@
+-- Putting the guest into a pod, and starting one there.
+local Dialogue = require "moonpit.kubernetes.dialogue"
+local core = require "moonpit.core"
+local errors = require "moonpit.errors"
+local guests = require "moonpit.base.guests"
+local paths = require "moonpit.base.paths"
+local states = require "moonpit.kubernetes.state"
+
+local delivery = {}
+
+local PROGRAM = tonumber("555", 8)
+local COPY_SCRIPT = 'head -c "$2" >"$1.$$" && chmod 555 "$1.$$" && mv -f "$1.$$" "$1" && echo copied'
+
+---@param guest moonpit.Guest
+---@return string
+local function map_name(guest)
+  return "moonpit-" .. guest.name
+end
+
+--- Makes sure that the namespace has the guest in a ConfigMap. One that is there must hold just that, for good.
+---@param api moonpit.KubeApi
+---@param guest moonpit.Guest
+function delivery.publish(api, guest)
+  local name, content = map_name(guest), core.to_base64(assert(core.guest(guest.architecture)))
+  local map = api:get("configmaps", name)
+    or api:create("configmaps", {
+      apiVersion = "v1",
+      kind = "ConfigMap",
+      metadata = { name = name, labels = { ["moonpit.guest"] = guest.architecture } },
+      immutable = true,
+      binaryData = { [guest.name] = content },
+    })
+    or api:get("configmaps", name)
+  if map and map.immutable and (map.binaryData or {})[guest.name] == content then return end
+  local message = 'the ConfigMap "%s" is not the guest that its name says; delete it, and see who may write there'
+  errors.raise("EngineError", message:format(name), { code = "guest_replaced" })
+end
+
+---@param guest moonpit.Guest
+---@return moonpit.PodMount
+function delivery.mount(guest)
+  local source = { configMap = { name = map_name(guest), defaultMode = PROGRAM } }
+  return { target = guests.FOLDER, source = source, read_only = true }
+end
+
+--- The path of the guest that is a pod's PID 1, if one is.
+---@param state moonpit.ContainerState
+---@return string?
+function delivery.resident(state)
+  local program = (states.container(state.details).command or {})[1]
+  return program and paths.within(program, guests.FOLDER) and program or nil
+end
+
+---@param api moonpit.KubeApi
+---@param state moonpit.ContainerState
+---@param argv string[]
+---@return moonpit.Link
+local function exec(api, state, argv)
+  return api:stream(state.details.metadata.name, "exec", states.container(state.details).name, argv)
+end
+
+--- Whether the guest of a pod answers right now, which the pod's status may not show for seconds.
+---@param api moonpit.KubeApi
+---@param state moonpit.ContainerState
+---@return boolean
+function delivery.answers(api, state)
+  local path = delivery.resident(state)
+  local link = path and errors.attempt(exec, api, state, { path, "attach" })
+  local dialogue <close> = link and Dialogue.new(link)
+  return dialogue ~= nil and dialogue:ask("", ".") ~= nil
+end
+
+--- Starts a guest and gives its streams to `greet`. A pod that somebody else made gets a copy in /tmp, by its shell.
+---@param api moonpit.KubeApi
+---@param state moonpit.ContainerState
+---@param guest moonpit.Guest
+---@param greet moonpit.Greet
+---@return any greeted
+---@return string? problem
+function delivery.reach(api, state, guest, greet)
+  local resident = delivery.resident(state)
+  local path = resident or "/tmp/.moonpit-" .. guest.name
+  local greeted, problem = greet(exec(api, state, { path, "attach" }))
+  if greeted or resident then return greeted, problem end
+  local bytes = assert(core.guest(guest.architecture))
+  local shell <close> = Dialogue.new(exec(api, state, { "sh", "-c", COPY_SCRIPT, "sh", path, tostring(#bytes) }))
+  local copied, why_not = shell:ask(bytes, "copied")
+  if not copied then return nil, ("it takes no copy in /tmp (%s)"):format(why_not) end
+  return greet(exec(api, state, { path, "attach" }))
+end
+
+return delivery

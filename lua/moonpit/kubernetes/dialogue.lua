@@ -1,0 +1,56 @@
+-- A few words with a process in a pod. An open stream proves nothing: only an answer shows that the process runs.
+local failures = require "moonpit.kubernetes.failures"
+local loop = require "moonpit.loop"
+
+---@class moonpit.Dialogue
+---@field link moonpit.Link
+---@field private heard string
+---@field private complaints string
+---@field private ended boolean?
+local Dialogue = {}
+Dialogue.__index = Dialogue
+
+local PATIENCE = 30
+local MAX_KEPT = 2000
+
+---@param link moonpit.Link
+---@return moonpit.Dialogue
+function Dialogue.new(link)
+  local self = setmetatable({ link = link, heard = "", complaints = "" }, Dialogue)
+  link:listen {
+    on_output = function(bytes, is_stderr)
+      local field = is_stderr and "complaints" or "heard"
+      self[field] = (self[field] .. bytes):sub(-MAX_KEPT)
+      loop.notify(self)
+    end,
+    on_end = function(problem)
+      self.ended, self.complaints = true, self.complaints .. (problem or "")
+      loop.notify(self)
+    end,
+  }
+  return self
+end
+
+--- Says something, and waits for an answer that fits the pattern.
+---@param words string
+---@param pattern string
+---@return string? answer
+---@return string? problem
+function Dialogue:ask(words, pattern)
+  local deadline = loop.deadline(PATIENCE)
+  self.link:send(words)
+  repeat
+    local answer = self.heard:match(pattern)
+    if answer then return answer end
+    if self.ended then return nil, failures.words(self.complaints ~= "" and self.complaints or "its stream ended") end
+  until not loop.wait(self, deadline)
+  return nil, ("no answer in %d s"):format(PATIENCE)
+end
+
+function Dialogue:close()
+  self.link:close()
+end
+
+Dialogue.__close = Dialogue.close
+
+return Dialogue

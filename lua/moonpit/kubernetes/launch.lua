@@ -1,0 +1,106 @@
+-- From a spec to a running pod.
+local Tether = require "moonpit.kubernetes.tether"
+local arrival = require "moonpit.kubernetes.arrival"
+local bodies = require "moonpit.kubernetes.body"
+local delivery = require "moonpit.kubernetes.delivery"
+local errors = require "moonpit.errors"
+local guarantees = require "moonpit.kubernetes.guarantees"
+local guests = require "moonpit.base.guests"
+local identity = require "moonpit.kubernetes.identity"
+local json = require "moonpit.base.json"
+local loop = require "moonpit.loop"
+local states = require "moonpit.kubernetes.state"
+local storage = require "moonpit.kubernetes.storage"
+local tables = require "moonpit.base.tables"
+local unsupported = require "moonpit.kubernetes.unsupported"
+
+--- The limits are written down as they leave the create hook, so that a later resize shows as drift.
+---@param backend moonpit.Kubernetes
+---@param spec moonpit.Spec
+---@param options moonpit.LaunchOptions
+---@param mounts moonpit.PodMount[]
+---@param unfinished boolean
+---@return table
+local function describe(backend, spec, options, mounts, unfinished)
+  local pod = options.adjust(bodies.build(spec, {
+    labels = options.labels,
+    guest = backend.guest,
+    mounts = tables.append({ delivery.mount(backend.guest) }, mounts),
+    tethered = options.lifeline or unfinished,
+    start_timeout = backend.patience.start_timeout,
+  }))
+  local limits = (states.container(pod).resources or {}).limits or {}
+  pod.metadata.annotations = tables.merge(pod.metadata.annotations, {
+    [identity.LIMITS] = json.encode { memory = tostring(limits.memory or ""), cpu = tostring(limits.cpu or "") },
+    [identity.UNFINISHED] = unfinished and "true" or nil,
+  })
+  return pod
+end
+
+--- Any failure after the creation removes the pod.
+---@param backend moonpit.Kubernetes
+---@param spec moonpit.Spec
+---@param pod table
+---@return moonpit.ContainerState
+---@return moonpit.Tether?
+local function start(backend, spec, pod)
+  local api, state = backend.api, nil
+  local function publish()
+    delivery.publish(api, backend.guest)
+    backend.has_published = true
+  end
+  if guarantees.is_isolated(spec) then guarantees.isolate(api, pod.metadata.labels or {}) end
+  if not backend.has_published then publish() end
+  local guard <close> = tables.guard(function()
+    if state then backend:discard(state.id) end
+  end)
+  do
+    local _ <close> = loop.shield() -- or a pod could be made that nobody hears of
+    local created = api:create("pods", pod)
+    state = created and states.of(created)
+  end
+  if not state then
+    local message = 'a pod named "%s" exists; use get_or_create, delete it, or choose another name'
+    error(errors.EngineError(message:format(spec.name), { code = "name_conflict", status = 409, name = spec.name }))
+  end
+  state = arrival.await(api, state, backend.patience, publish) -- the ConfigMap may have been cleaned away
+  local tether = states.container(pod).stdin and Tether.claim(api, state) or nil
+  guard.action = nil
+  return state, tether
+end
+
+--- A user who is not root cannot write in a working directory that the image lacks, and a volume there would hide one
+--- that it has. Nothing tells of an image but a pod, so the first of its kind may have to be made twice.
+---@param backend moonpit.Kubernetes
+---@param spec moonpit.Spec
+---@param options moonpit.LaunchOptions
+---@return moonpit.ContainerState
+---@return moonpit.Link? lifeline
+local function launch(backend, spec, options)
+  guarantees.require(spec, backend.enforced)
+  local mounts, folder = storage.mounts(spec), spec.working_dir or "/"
+  if storage.covers(mounts, guests.FOLDER) then unsupported("a mount over " .. guests.FOLDER, "mount it elsewhere") end
+  local kind = table.concat({ spec.image, tostring(spec.user), folder }, "\0")
+  local may_be_shut = not (spec.read_only or bodies.owner(spec.user) == 0 or storage.covers(mounts, folder))
+  local is_shut = may_be_shut and backend.shut_folders[kind]
+  if is_shut then table.insert(mounts, 1, { target = folder, source = { emptyDir = {} } }) end
+  local unfinished = options.interim_name ~= nil or is_shut == nil and not options.lifeline
+
+  local state, tether = start(backend, spec, describe(backend, spec, options, mounts, unfinished))
+  if not tether then return state, nil end
+  if may_be_shut and not is_shut then backend.shut_folders[kind] = tether.folder_is_shut end
+  if may_be_shut and not is_shut and tether.folder_is_shut then
+    tether.link:close()
+    backend:discard(state.id)
+    return launch(backend, spec, options)
+  end
+  if not unfinished then return state, tether.link end
+  backend.tethers[state.id] = tether
+  local guard <close> = tables.guard(function(err)
+    if err then backend:discard(state.id) end
+  end)
+  if not options.interim_name then backend:rename(state.id) end
+  return state, nil
+end
+
+return launch

@@ -1,0 +1,48 @@
+-- Ties a pod to this process, by attaching to its PID 1. A kubelet logs all that comes from there, so unlike Docker's
+-- lifeline it carries nothing else. core/guest/tether.c is the other end.
+local Dialogue = require "moonpit.kubernetes.dialogue"
+local errors = require "moonpit.errors"
+local states = require "moonpit.kubernetes.state"
+local tables = require "moonpit.base.tables"
+
+---@class moonpit.Tether
+---@field link moonpit.Link
+---@field folder_is_shut boolean the working directory is empty, and its user cannot write there
+---@field private dialogue moonpit.Dialogue
+local Tether = {}
+Tether.__index = Tether
+
+local CLAIM, HELD, FOLDER_SHUT, RELEASE = "C", "H", "S", "R"
+
+---@param dialogue moonpit.Dialogue
+---@param word string
+---@param answers string
+---@return string
+local function ask(dialogue, word, answers)
+  local answer, problem = dialogue:ask(word, "([" .. answers .. "])\n")
+  if answer then return answer end
+  local message = "the pod's guest did not answer (%s); check that its limits leave room for it, and retry"
+  error(errors.SandboxGoneError(message:format(problem), { retryable = true }))
+end
+
+---@param api moonpit.KubeApi
+---@param state moonpit.ContainerState
+---@return moonpit.Tether
+function Tether.claim(api, state)
+  local link = api:stream(state.details.metadata.name, "attach", states.container(state.details).name, {})
+  local guard <close> = tables.guard(function()
+    link:close()
+  end)
+  local self = setmetatable({ link = link, dialogue = Dialogue.new(link) }, Tether)
+  link.is_mute, self.folder_is_shut = true, ask(self.dialogue, CLAIM, HELD .. FOLDER_SHUT) == FOLDER_SHUT
+  guard.action = nil
+  return self
+end
+
+--- Lets the pod live on by itself.
+function Tether:release()
+  local _ <close> = self.link
+  ask(self.dialogue, RELEASE, RELEASE)
+end
+
+return Tether
