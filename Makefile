@@ -40,7 +40,8 @@ LUA_PC ?= $(firstword $(foreach name,lua5.4 lua-5.4 lua54,$(if $(call pkg_config
 LUA_CFLAGS ?= $(call pkg_config,--cflags $(LUA_PC))
 LUA_LIBS ?= $(call pkg_config,--libs $(LUA_PC))
 PACKAGES := libcurl libarchive libssl libcrypto
-PACKAGE_LIBS := $(call pkg_config,--libs $(PACKAGES))
+# Of libyaml only the header is used here: core/yaml.c loads it when there is YAML to read.
+PACKAGE_LIBS := $(call pkg_config,--libs $(PACKAGES)) -ldl
 PROGRAM_LIBS := $(call pkg_config,--libs libedit)
 # Without liblua: a host brings its own. Where this is empty, lua-cjson is left to `require`.
 CJSON_LIBS ?= $(filter-out $(call pkg_config,--libs $(LUA_PC)),$(call pkg_config,--libs $(LUA_PC)-cjson))
@@ -48,6 +49,7 @@ LIBRARY_LIBS := $(strip $(CJSON_LIBS) $(PACKAGE_LIBS))
 
 DIALECT := -std=c11 -D_GNU_SOURCE -Icore -Wall -Wextra $(if $(WERROR),-Werror)
 HOST_FLAGS := $(DIALECT) -Icore/include -fPIC -fvisibility=hidden $(LUA_CFLAGS) $(call pkg_config,--cflags $(PACKAGES))
+HOST_FLAGS += $(call pkg_config,--cflags yaml-0.1)
 HOST_FLAGS += $(if $(CJSON_LIBS),-DMOONPIT_LINKS_CJSON)
 GUEST_FLAGS := $(DIALECT) -O2 -static -s -ffunction-sections -fdata-sections -Wl,--gc-sections
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -80,7 +82,8 @@ for-hosts: build/libmoonpit.a build/libmoonpit.so build/moonpit.pc
 sanitize: build/sanitize/moonpit build/sanitize/lib/moonpit/core.so build/sanitize/guest
 
 libraries:
-	@$(PKG_CONFIG) --exists --print-errors $(PACKAGES) libedit $(if $(filter file,$(origin LUA_LIBS)),$(LUA_PC)) || \
+	@$(PKG_CONFIG) --exists --print-errors $(PACKAGES) libedit yaml-0.1 \
+	  $(if $(filter file,$(origin LUA_LIBS)),$(LUA_PC)) || \
 	  { echo 'A library is missing: run scripts/setup.sh build' >&2; exit 1; }
 
 # A list changes only when a file comes or goes, which no timestamp would show.
@@ -170,11 +173,13 @@ ARGPARSE = $(or $(shell $(LUA) -e 'io.write(package.searchpath("argparse", packa
 archive_of = $(if $(filter-out -lm -ldl,$1),$(filter /%,$(shell $(CC) -print-file-name=$(1:-l%=lib%.a))))
 prefer_archives = $(foreach flag,$1,$(or $(call archive_of,$(filter -l%,$(flag))),$(flag)))
 CARRIED_LIBS = $(call prefer_archives,$(CJSON_LIBS) $(LUA_LIBS) $(call pkg_config,--static --libs libedit))
+# Nothing refers to libyaml at link time, so -u draws it in.
+CARRIED_LIBS += -Wl,-u,yaml_parser_parse $(call prefer_archives,$(call pkg_config,--libs yaml-0.1))
 
 build/wheel/moonpit: $(patsubst core/%.c,build/obj/%.o,$(CORE_SOURCES) $(CLI_SOURCES))
 build/wheel/moonpit: build/gen/guests.o build/gen/wheel/modules.o build/gen/sources.list
 	$(call step,LINK)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -s -Wl,-E -o $@ $(filter %.o,$^) $(CARRIED_LIBS) -lm -ldl $(PACKAGE_LIBS)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -s -Wl,-E -o $@ $(filter %.o,$^) $(CARRIED_LIBS) -lm $(PACKAGE_LIBS)
 
 # Running. Each builds in a sub-make, which sees the compilers and libraries that set-up has just installed.
 

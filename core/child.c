@@ -5,13 +5,14 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define CHILD "moonpit.child"
 
-enum { MAX_ARGUMENTS = 32, UNKNOWN_CODE = -1, SIGNALLED = 128 };
+enum { UNKNOWN_CODE = -1, SIGNALLED = 128 };
 
 struct child {
   pid_t pid; /* 0 once it has ended, since the number may then go to a stranger */
@@ -65,7 +66,7 @@ static int open_pair(int *ours, int *theirs) {
 }
 
 /* In a session of its own it cannot prompt on the host's terminal, and Ctrl-C there does not reach it. */
-static int start_detached(pid_t *pid, char **argv, const posix_spawn_file_actions_t *actions) {
+static int start_detached(pid_t *pid, char **argv, char **envp, const posix_spawn_file_actions_t *actions) {
   posix_spawnattr_t attributes;
   int error = posix_spawnattr_init(&attributes);
   if (error) return error;
@@ -75,12 +76,12 @@ static int start_detached(pid_t *pid, char **argv, const posix_spawn_file_action
   sigfillset(&signals);
   posix_spawnattr_setsigdefault(&attributes, &signals);
   error = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-  if (!error) error = posix_spawnp(pid, argv[0], actions, &attributes, argv, environ);
+  if (!error) error = posix_spawnp(pid, argv[0], actions, &attributes, argv, envp);
   posix_spawnattr_destroy(&attributes);
   return error;
 }
 
-static int start(pid_t *pid, char **argv, int stream, int complaints) {
+static int start(pid_t *pid, char **argv, char **envp, int stream, int complaints) {
   posix_spawn_file_actions_t actions;
   int error = posix_spawn_file_actions_init(&actions);
   if (error) return error;
@@ -89,7 +90,7 @@ static int start(pid_t *pid, char **argv, int stream, int complaints) {
 #if __GLIBC__ == 2 && __GLIBC_MINOR__ >= 34
   if (!error) error = posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1); /* the host's own */
 #endif
-  if (!error) error = start_detached(pid, argv, &actions);
+  if (!error) error = start_detached(pid, argv, envp, &actions);
   posix_spawn_file_actions_destroy(&actions);
   return error;
 }
@@ -99,12 +100,42 @@ static void close_end(int *fd) {
   *fd = -1;
 }
 
+/* Pushes an array of the strings in a list, which keeps them alive. It ends in NULL, and has room for `spare` more. */
+static char **push_strings(lua_State *L, int list, size_t spare) {
+  luaL_checktype(L, list, LUA_TTABLE);
+  size_t count = lua_rawlen(L, list), size = (count + spare + 1) * sizeof(char *);
+  char **strings = memset(lua_newuserdatauv(L, size, 0), 0, size);
+  for (size_t i = 0; i < count; i++) {
+    luaL_argexpected(L, lua_rawgeti(L, list, (lua_Integer)i + 1) == LUA_TSTRING, list, "list of strings");
+    strings[i] = (char *)moonpit_check_text(L, -1);
+    lua_pop(L, 1);
+  }
+  return strings;
+}
+
+static bool is_among(const char *variable, char **variables, size_t count) {
+  size_t name_size = strcspn(variable, "=");
+  for (size_t i = 0; i < count; i++)
+    if (strncmp(variables[i], variable, name_size + 1) == 0) return true;
+  return false;
+}
+
+/* The list's variables, and then those of the host that it does not name. */
+static char **push_environment(lua_State *L, int list) {
+  size_t inherited = 0;
+  while (environ && environ[inherited])
+    inherited++;
+  char **variables = push_strings(L, list, inherited);
+  size_t own = lua_rawlen(L, list), count = own;
+  for (size_t i = 0; i < inherited; i++)
+    if (!is_among(environ[i], variables, own)) variables[count++] = environ[i];
+  return variables;
+}
+
 static int core_spawn(lua_State *L) {
-  char *argv[MAX_ARGUMENTS + 1] = {(char *)moonpit_check_text(L, 1)};
-  int count = lua_gettop(L);
-  luaL_argcheck(L, count <= MAX_ARGUMENTS, count, "too many arguments");
-  for (int i = 1; i < count; i++)
-    argv[i] = (char *)moonpit_check_text(L, i + 1);
+  lua_settop(L, 2);
+  char **argv = push_strings(L, 1, 0), **envp = push_environment(L, 2);
+  if (!argv[0]) return luaL_argerror(L, 1, "names no program");
   struct child *child = moonpit_new_object(L, CHILD, sizeof *child);
   int *stream = moonpit_new_descriptor(L), *complaints = moonpit_new_descriptor(L);
 
@@ -112,7 +143,7 @@ static int core_spawn(lua_State *L) {
   int their_stream = -1, their_complaints = -1;
   int error = open_pair(stream, &their_stream);
   if (!error) error = open_pair(complaints, &their_complaints);
-  if (!error) error = start(&pid, argv, their_stream, their_complaints);
+  if (!error) error = start(&pid, argv, envp, their_stream, their_complaints);
   close_end(&their_stream);
   close_end(&their_complaints);
   if (error) {

@@ -83,5 +83,6 @@ int luaopen_moonpit_core(lua_State *L) {
   moonpit_add_crypto(L);
   moonpit_add_compression(L);
   moonpit_add_json(L);
+  moonpit_add_yaml(L);
   return 1;
 }

@@ -20,6 +20,7 @@ void moonpit_add_tar(lua_State *L);
 void moonpit_add_crypto(lua_State *L);
 void moonpit_add_compression(lua_State *L);
 void moonpit_add_json(lua_State *L);
+void moonpit_add_yaml(lua_State *L);
 
 /* Registers a userdata type whose `release`, which must be safe twice, is its close, __close and __gc. */
 void moonpit_define_type(lua_State *L, const char *name, const luaL_Reg *methods, lua_CFunction release);

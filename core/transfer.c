@@ -150,6 +150,25 @@ static void set_text_options(lua_State *L, CURL *easy, int options) {
   if (moonpit_text_field(L, options, "ca")) curl_easy_setopt(easy, CURLOPT_CAPATH, NULL); /* trust that file alone */
 }
 
+/* Says whether the field was there. A refusal raises, or the system's authorities would be trusted instead. */
+static bool set_pem(lua_State *L, CURL *easy, int options, const char *key, CURLoption option) {
+  const char *pem = moonpit_text_field(L, options, key);
+  if (!pem) return false;
+  struct curl_blob blob = {.data = (void *)pem, .len = strlen(pem), .flags = CURL_BLOB_COPY};
+  CURLcode result = curl_easy_setopt(easy, option, &blob);
+  if (result != CURLE_OK) luaL_error(L, "libcurl cannot take %s: %s", key, curl_easy_strerror(result));
+  return true;
+}
+
+static void set_pem_options(lua_State *L, CURL *easy, int options) {
+  if (set_pem(L, easy, options, "ca_pem", CURLOPT_CAINFO_BLOB)) {
+    curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
+    curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+  }
+  set_pem(L, easy, options, "cert_pem", CURLOPT_SSLCERT_BLOB);
+  set_pem(L, easy, options, "key_pem", CURLOPT_SSLKEY_BLOB);
+}
+
 static void set_headers(lua_State *L, struct transfer *transfer, int options) {
   lua_Integer count = lua_getfield(L, options, "headers") == LUA_TTABLE ? luaL_len(L, -1) : 0;
   for (lua_Integer i = 1; i <= count; i++) {
@@ -220,6 +239,7 @@ static int core_transfer(lua_State *L) {
 
   set_fixed_options(transfer);
   set_text_options(L, easy, 3);
+  set_pem_options(L, easy, 3);
   set_headers(L, transfer, 3);
   set_path(L, transfer, 3);
   set_body(L, easy, 3);

@@ -42,10 +42,13 @@ function core.poller() end
 ---@field ca string?
 ---@field cert string?
 ---@field key string?
+---@field ca_pem string? the content, in place of a file
+---@field cert_pem string?
+---@field key_pem string?
 ---@field insecure boolean?
 ---@field look_up boolean? connect to nothing: once it has failed, `take` gives a line for each address of the host
 ---@field connect_to string? "::ADDRESS:PORT", in place of the URL's
----@field proxy string? the URL of an HTTP proxy to tunnel through
+---@field proxy string? the URL of an HTTP or SOCKS proxy to tunnel through
 ---@field proxy_user string?
 ---@field proxy_password string?
 
@@ -97,10 +100,10 @@ function core.accept(listener) end
 ---@field kill fun(self) with its process group
 
 --- Gives the child, a socket that is its stdin and stdout, and one that is its stderr.
----@param program string
----@param ... string
+---@param argv string[]
+---@param variables string[] each "NAME=value", set on top of the host's environment
 ---@return moonpit.core.Child?, moonpit.core.Descriptor|string, moonpit.core.Descriptor|integer
-function core.spawn(program, ...) end
+function core.spawn(argv, variables) end
 
 ---@class moonpit.core.Stat
 ---@field mode integer with its type bits
@@ -263,5 +266,20 @@ function core.join(parts) end
 ---@param spell fun(value: any): string for null, unusual floats, tables with a metatable, and what JSON cannot hold
 ---@return string
 function core.to_json(value, spell) end
+
+---@class moonpit.core.YamlEvent
+---@field type "plain"|"string"|"alias"|"list"|"map"|"end" a plain scalar has neither quotes nor a tag
+---@field value string a scalar's
+---@field anchor string? the one that it sets, or that an alias names
+---@field line integer
+
+---@class moonpit.core.YamlParser
+---@field next fun(self): moonpit.core.YamlEvent?, string?, integer? a failure gives its line, or 0
+---@field close fun(self)
+
+--- Fails if libyaml is not installed.
+---@param source string
+---@return moonpit.core.YamlParser?, string?, integer?
+function core.yaml_parser(source) end
 
 return core

@@ -37,10 +37,15 @@ end
 
 --- Looks the program up on PATH. No shell is involved.
 ---@param argv string[]
+---@param variables table<string, string>? set on top of the host's environment
 ---@return moonpit.Child?
 ---@return string? problem
-function Child.start(argv)
-  local process, stream, handle = core.spawn(table.unpack(argv))
+function Child.start(argv, variables)
+  local assignments = {}
+  for name, value in pairs(variables or {}) do
+    assignments[#assignments + 1] = name .. "=" .. value
+  end
+  local process, stream, handle = core.spawn(argv, assignments)
   if not process then return nil, tostring(stream) end
   ---@cast handle moonpit.core.Descriptor
   local stderr = { socket = Socket.new(handle), handle = handle, tail = "" }
