@@ -16,7 +16,16 @@ SOURCE = PACKAGE / "program" if (PACKAGE / "program").is_dir() else PACKAGE.pare
 SOURCE_FILES = ("LICENSE", "Makefile", "core", "lua", "scripts/common.sh", "scripts/embed.lua", "scripts/setup.sh")
 PROGRAM = "build/wheel/moonpit"
 # The Debian packages whose code is linked into the program. Their notices travel with it.
-CARRIED = ("libbsd-dev", "libedit-dev", "liblua5.4-dev", "libtinfo6", "libyaml-dev", "lua-argparse", "lua-cjson", "musl")
+CARRIED = (
+    "libbsd-dev",
+    "libedit-dev",
+    "liblua5.4-dev",
+    "libtinfo6",
+    "libyaml-dev",
+    "lua-argparse",
+    "lua-cjson",
+    "musl",
+)
 
 
 class Version(MetadataHookInterface):

@@ -16,7 +16,7 @@ local Entry = {}
 Entry.__index = Entry
 
 local MAX_FILE = 1 << 20
-local FLAGS = { ["true"] = true, yes = true, y = true, on = true, ["false"] = false, no = false, n = false, off = false }
+local YES, NO = { "true", "yes", "y", "on" }, { "false", "no", "n", "off" }
 
 ---@param fields any
 ---@param where string
@@ -58,9 +58,9 @@ end
 ---@param key string
 ---@return boolean
 function Entry:flag(key)
-  local flag = FLAGS[(self:word(key) or "false"):lower()]
-  if flag == nil then self:fail("%s must be true or false; mend it", key) end
-  return flag
+  local word = (self:word(key) or "false"):lower()
+  if tables.contains(NO, word) then return false end
+  return tables.contains(YES, word) or self:fail("%s must be true or false; mend it", key)
 end
 
 ---@private
@@ -122,7 +122,7 @@ function Entry:follow(key, fault_of, fallback)
     if last then return last end
     -- A secret may have been pasted in place of its path, so the path is shown only if something is there.
     if err and err.code ~= "file_not_found" and host.type_of(path) then self:fail("%s: %s", key, err.message) end
-    if err then self:fail("%s names no file that can be read; a relative path starts at %s", key, text.quote(self.folder)) end
+    if err then self:fail("%s names no readable file; a relative path starts at %s", key, text.quote(self.folder)) end
     return self:fail("%s %s %s", key, text.quote(path), fault)
   end
   read()

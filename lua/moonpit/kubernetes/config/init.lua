@@ -15,7 +15,7 @@ local config = {}
 ---@field kubeconfig string? one file, in place of KUBECONFIG and ~/.kube/config
 ---@field context string?
 ---@field namespace string?
----@field service_account string? the folder where a pod has its token
+---@field service_account string? the absolute path of the folder where a pod has its token
 
 ---@class moonpit.Cluster
 ---@field server string a URL with no slash at its end
@@ -87,13 +87,12 @@ local function choose_credentials(user, route)
   end)
 end
 
----@param entry moonpit.KubeEntry a cluster's
+---@param route moonpit.KubeRoute
 ---@param user moonpit.KubeEntry
 ---@param namespace string?
 ---@param origin string
 ---@return moonpit.Cluster
-local function assemble(entry, user, namespace, origin)
-  local route = Route.new(entry)
+local function assemble(route, user, namespace, origin)
   return setmetatable({
     server = route.server,
     namespace = namespace or "default",
@@ -125,25 +124,17 @@ local function find(merged, kind, name, origin)
 end
 
 ---@param merged moonpit.Kubeconfig
----@param options moonpit.ClusterChoice
----@param usual_namespace (fun(): string?)? for a context that names none
----@return moonpit.Cluster
-function config.from_context(merged, options, usual_namespace)
-  local name = options.context or merged.current
-  if not name and next(merged.context) then
-    local message = "%s has no current-context; run `kubectl config use-context`, or give the context option (there: %s)"
-    fail(message, merged.files, listing(merged.context))
-  elseif not name then
-    fail("no cluster is configured in %s, and no pod's service account applies; set KUBECONFIG, or give the kubeconfig option", merged.files)
+---@param chosen string? outranks the current one
+---@return moonpit.KubeEntry
+local function find_context(merged, chosen)
+  local name = chosen or merged.current
+  if name then return find(merged, "context", name, chosen and "the context option" or "current-context") end
+  if next(merged.context) then
+    local advice = "run `kubectl config use-context`, or give the context option"
+    fail("%s has no current-context; %s (there: %s)", merged.files, advice, listing(merged.context))
   end
-  local context = find(merged, "context", assert(name), options.context and "the context option" or "current-context")
-  local where, user = context.where, context:word("user")
-  return assemble(
-    find(merged, "cluster", context:word("cluster") or context:fail("it names no cluster; add one"), where),
-    user and find(merged, "user", user, where) or Entry.new(nil, where, "/"),
-    options.namespace or checked_namespace(context:word("namespace"), where) or usual_namespace and usual_namespace(),
-    where
-  )
+  local advice = "set KUBECONFIG, or give the kubeconfig option"
+  return fail("no cluster is configured in %s, and no pod's service account applies; %s", merged.files, advice)
 end
 
 ---@param folder string
@@ -165,23 +156,30 @@ local function pod_server(folder, variable)
   return (name:find(":") and "https://[%s]:%s" or "https://%s:%s"):format(name, port)
 end
 
+--- The context that the files lead to, or else the pod's service account.
+---@param merged moonpit.Kubeconfig
 ---@param options moonpit.ClusterChoice
 ---@param variable moonpit.Variables
 ---@return moonpit.Cluster
-local function choose(options, variable)
-  checked_namespace(options.namespace, "the namespace option")
-  local merged = kubeconfig.load(options.kubeconfig, variable)
-  local folder = host.real_path(options.service_account or SERVICE_ACCOUNT)
+function config.choose(merged, options, variable)
+  local namespace = checked_namespace(options.namespace, "the namespace option")
+  local folder = options.service_account or SERVICE_ACCOUNT
   local server = pod_server(folder, variable)
-  if not server or options.kubeconfig or options.context or merged.current then
-    return config.from_context(merged, options, function()
-      return server and pod_namespace(folder, variable)
-    end)
+  if server and not (options.kubeconfig or options.context or merged.current) then
+    local origin = "the pod's service account in " .. text.quote(folder)
+    local ca = host.type_of(folder .. "/ca.crt") and "ca.crt"
+    local entry = Entry.new({ server = server, ["certificate-authority"] = ca, tokenFile = "token" }, origin, folder)
+    return assemble(Route.new(entry, variable), entry, namespace or pod_namespace(folder, variable), origin)
   end
-  local origin = "the pod's service account in " .. text.quote(folder)
-  local ca = host.type_of(folder .. "/ca.crt") and "ca.crt"
-  local entry = Entry.new({ server = server, ["certificate-authority"] = ca, tokenFile = "token" }, origin, folder)
-  return assemble(entry, entry, options.namespace or pod_namespace(folder, variable), origin)
+  local context = find_context(merged, options.context)
+  local where, user = context.where, context:word("user")
+  local cluster = context:word("cluster") or context:fail("it names no cluster; add one")
+  return assemble(
+    Route.new(find(merged, "cluster", cluster, where), variable),
+    user and find(merged, "user", user, where) or Entry.new(nil, where, "/"),
+    namespace or checked_namespace(context:word("namespace"), where) or server and pod_namespace(folder, variable),
+    where
+  )
 end
 
 --- Reads files, and neither connects nor runs a plugin.
@@ -190,7 +188,10 @@ end
 ---@return moonpit.Cluster?
 ---@return moonpit.Error?
 function config.load(options, variable)
-  return errors.attempt(choose, options or {}, variable or host.variable)
+  local choice, lookup = options or {}, variable or host.variable
+  return errors.attempt(function()
+    return config.choose(kubeconfig.load(choice.kubeconfig, lookup), choice, lookup)
+  end)
 end
 
 return config

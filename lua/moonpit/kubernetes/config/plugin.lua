@@ -22,6 +22,7 @@ local text = require "moonpit.base.text"
 local Plugin = { TIMEOUT = 120 } -- long enough to log in with a browser
 Plugin.__index = Plugin
 
+local MAX_HINT = 1000
 local VERSIONS = { "client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1" }
 local BY_HAND = "run `kubectl version` with this context, which shows its messages and lets you log in"
 local FAULTS = {
@@ -51,10 +52,10 @@ function Plugin.new(user, describe_cluster)
   local command = exec:word("command") or exec:fail("it has no command; add one")
   local version, mode = exec:word("apiVersion"), exec:word("interactiveMode") or "IfAvailable"
   if not tables.contains(VERSIONS, version) then
-    exec:fail("apiVersion must be %s; update the plugin, and have it write this entry again", table.concat(VERSIONS, " or "))
+    exec:fail("apiVersion must be %s or %s; update the plugin, and write this entry again", table.unpack(VERSIONS))
   end
   if mode ~= "Never" and mode ~= "IfAvailable" then
-    exec:fail("moonpit gives a plugin no terminal; set interactiveMode to IfAvailable or Never, and log in with kubectl")
+    exec:fail("moonpit gives a plugin no terminal; set interactiveMode to IfAvailable, and log in with kubectl")
   end
   local variables = read_variables(exec)
   local spec = { interactive = false, cluster = exec:flag("provideClusterInfo") and describe_cluster() or nil }
@@ -96,7 +97,7 @@ function Plugin:interpret(output)
     if value and (not given[field] or fault_of(given[field])) then self:fail("gave an unusable " .. field) end
   end
   local cert, key, stamp = given.clientCertificateData, given.clientKeyData, status.expirationTimestamp
-  if not next(given) or (cert == nil) ~= (key == nil) then self:fail("gave no token, and no certificate with its key") end
+  if not next(given) or (cert == nil) ~= (key == nil) then self:fail("gave no token, or half of a key pair") end
   local expiry = stamp == nil and math.huge or clock.from_stamp(stamp)
   if not expiry then self:fail("gave an expirationTimestamp that is not an RFC 3339 time") end
   return { authorization = given.token and "Bearer " .. given.token, cert_pem = cert, key_pem = key }, assert(expiry)
@@ -107,7 +108,7 @@ end
 function Plugin:ask()
   local child <close>, problem = Child.start(self.argv, self.variables)
   if not child then
-    local hint = self.hint and text.printable(text.head(text.trim(self.hint):gsub("%s+", " "), 1000))
+    local hint = self.hint and text.printable(text.head(text.trim(self.hint):gsub("%s+", " "), MAX_HINT))
     self:fail(("cannot be run (%s)"):format(problem), hint or "install it, or mend its command")
   end
   local output, code = assert(child):converse("", Plugin.TIMEOUT)

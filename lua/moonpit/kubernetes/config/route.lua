@@ -2,8 +2,8 @@
 local addresses = require "moonpit.network.address"
 local core = require "moonpit.core"
 local credentials = require "moonpit.kubernetes.config.credentials"
+local proxy = require "moonpit.kubernetes.config.proxy"
 local tables = require "moonpit.base.tables"
-local upstream = require "moonpit.network.upstream"
 
 ---@class moonpit.KubeRoute
 ---@field server string
@@ -14,7 +14,7 @@ local upstream = require "moonpit.network.upstream"
 local Route = {}
 Route.__index = Route
 
-local PORTS = { http = 80, https = 443, socks5 = 1080 }
+local PORTS = { http = 80, https = 443 }
 local PLUGIN_EXTENSION = "client.authentication.k8s.io/exec"
 
 ---@param url string
@@ -28,30 +28,16 @@ local function split_url(url)
 end
 
 ---@param cluster moonpit.KubeEntry
----@return table options
-local function proxy_options(cluster)
-  local url = cluster:word("proxy-url")
-  if not url then return {} end
-  local scheme, authority = split_url(url)
-  local port = PORTS[scheme] and (authority:find(":%d+$") and "" or ":" .. PORTS[scheme])
-  local proxy = port and upstream.parse("http://" .. authority .. port)
-  if not proxy then
-    return cluster:fail("proxy-url is no proxy's address; write http://, https:// or socks5://, then [user:password@]host:port")
-  end
-  scheme = scheme == "socks5" and "socks5h" or scheme -- the proxy looks the name up, as for kubectl
-  local address = scheme .. "://" .. addresses.authority(proxy.host, proxy.port)
-  return { proxy = address, proxy_user = proxy.user, proxy_password = proxy.password }
-end
-
----@param cluster moonpit.KubeEntry
+---@param variable moonpit.Variables
 ---@return moonpit.KubeRoute
-function Route.new(cluster)
+function Route.new(cluster, variable)
   local scheme, authority, prefix = split_url(cluster:word("server") or cluster:fail("it has no server; add one"))
   local host, port = addresses.split(authority, PORTS[scheme])
-  if not (host and port and scheme:find("^https?$")) or prefix:find("[^!-~]") then
+  if not (host and port and PORTS[scheme]) or prefix:find("[^!-~]") then
     return cluster:fail("server is no API server's address; write https://host:port")
   end
-  local server, fixed = scheme .. "://" .. authority .. prefix, proxy_options(cluster)
+  local server = scheme .. "://" .. authority .. prefix
+  local fixed = proxy.options(cluster, { scheme = scheme, host = host, port = port }, variable)
   local self = setmetatable({ server = server, secure = scheme == "https", entry = cluster, fixed = fixed }, Route)
   fixed.url, fixed.headers = server, {}
   if not self.secure then return self end

@@ -136,11 +136,14 @@ end
 ---@return any value
 ---@return string? problem with the next step
 function yaml.decode(source)
+  -- libyaml takes quadratic time over these directives. The high bytes end Unicode's line breaks and its mark.
+  if ("\n" .. source):find("[\n\r\x85\xA8\xA9\xBF]%%TAG") then return nil, "it has a %TAG directive; remove that" end
   local parser <close> = core.yaml_parser(source)
   if not parser then
     return nil, "YAML takes libyaml, which is missing; install it (libyaml-0-2 on Debian), or write the file as JSON"
   end
-  local value, err = errors.attempt(Reader.document, setmetatable({ parser = parser, anchors = {}, weight = 0 }, Reader))
+  local reader = setmetatable({ parser = parser, anchors = {}, weight = 0 }, Reader)
+  local value, err = errors.attempt(reader.document, reader)
   return value, err and ("it is not usable YAML (%s); mend it"):format(err.message)
 end
 
