@@ -84,5 +84,6 @@ int luaopen_moonpit_core(lua_State *L) {
   moonpit_add_websocket(L);
   moonpit_add_compression(L);
   moonpit_add_json(L);
+  moonpit_add_yaml(L);
   return 1;
 }
