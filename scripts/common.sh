@@ -4,6 +4,8 @@
 readonly DEFAULT_ENGINE=unix:///var/run/docker.sock
 # shellcheck disable=SC2034  # used by the scripts that source this one
 readonly CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/moonpit
+# shellcheck disable=SC2034
+readonly IMAGE_PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 readonly ENGINE_KINDS=(docker20 docker26 podman4 podman5 gvisor)
 
 # Progress goes to stderr, so that stdout carries only results.
@@ -20,6 +22,47 @@ have() { command -v "$1" >/dev/null; }
 usage() {
   sed -n '2,/^[^#]/s/^# \?//p' "$0" >&2
   exit 2
+}
+
+# within SECONDS COMMAND...: repeats COMMAND until it succeeds.
+within() {
+  local deadline=$((SECONDS + $1))
+  until "${@:2}"; do
+    ((SECONDS < deadline)) || return 1
+    sleep 0.05
+  done
+}
+
+# use_tool PROGRAM VERSION INSTALLER [ARGUMENT...]: puts the program on PATH, installing it into the cache the first
+# time. Where the installer is missing, the user's own copy has to do. The arguments are cargo's options, or the conda
+# packages if they are not named like the program.
+use_tool() {
+  local tool=$1 version=$2 installer=$3 home=$CACHE/tools/$1-$2 packages=("${@:4}")
+  ((${#packages[@]})) || packages=("$tool")
+  if [[ ! -e $home/complete ]] && ! have "$installer"; then
+    have "$tool" || die "install $tool $version, or else $installer"
+    return
+  fi
+  mkdir -p "$CACHE/tools"
+  (
+    flock 9
+    [[ ! -e $home/complete ]] || exit 0
+    say "Installing $tool $version into $home"
+    rm -rf "$home"
+    case $installer in
+      # Unoptimised, it builds several times sooner.
+      cargo) CARGO_PROFILE_DEV_DEBUG=false cargo install -q --locked --debug --root "$home" "${@:4}" "$tool@$version" ;;
+      micromamba) micromamba create -q -y -p "$home" --override-channels -c conda-forge "${packages[@]/%/=$version}" ;;
+      python3) python3 -m venv "$home" && "$home/bin/pip" install -q --disable-pip-version-check "$tool==$version" ;;
+    esac >&2 && touch "$home/complete"
+  ) 9>"$home.lock" || die "cannot install $tool"
+  PATH=$home/bin:$PATH
+}
+
+# From 1.35 the kubelet refuses cgroups v1 by default.
+use_kubernetes() {
+  use_tool etcd 3.4.16 micromamba
+  use_tool kube-apiserver 1.34.3 micromamba kubernetes-{client,node,server}
 }
 
 # engine_api PATH [CURL_OPTION...]: one request to the engine that DOCKER_HOST, or else the default socket, names.

@@ -14,6 +14,8 @@
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/engines/holder.sh
+source "$(dirname "$0")/engines/holder.sh"
 # shellcheck source=scripts/engines/kinds.sh
 source "$(dirname "$0")/engines/kinds.sh"
 PATH+=:/usr/sbin:/sbin
@@ -22,34 +24,6 @@ use_folder() {
   dir=$(realpath -m -- "$1")
   socket=$dir/engine.sock
   cgroup=moonpit-engine-$(sha256sum <<<"$dir" | cut -c1-12)
-}
-
-# within SECONDS COMMAND...: repeats COMMAND until it succeeds.
-within() {
-  local deadline=$((SECONDS + $1))
-  until "${@:2}"; do
-    ((SECONDS < deadline)) || return 1
-    sleep 0.05
-  done
-}
-
-# An idle process, the holder, keeps the engine's namespaces, so they can be found even after the daemon has died.
-# Its start time is recorded too: a process id alone may have gone to a stranger.
-
-birth() { sed 's/.*) //' "/proc/$1/stat" 2>/dev/null | cut -d' ' -f20; }
-
-# hold COMMAND...: starts the holder under COMMAND, which makes the namespaces.
-hold() {
-  # shellcheck disable=SC2016  # the inner shell expands these
-  setsid --fork "$@" sh -c 'echo $$ $(cut -d" " -f22 /proc/$$/stat) >"$0" && exec sleep infinity' "$dir/holder" \
-    </dev/null >>"$dir/log" 2>&1
-  within 20 find_holder
-}
-
-find_holder() {
-  local born
-  [[ -s $dir/holder ]] && read -r holder born <"$dir/holder" && [[ -e /proc/$holder/ns/mnt ]] &&
-    [[ $(birth "$holder") == "$born" ]]
 }
 
 launch() {
@@ -70,10 +44,7 @@ start() {
     kind=$1
   fi
   ((${#socket} < 104)) || die "$dir is too long a path for a socket"
-  [[ ! -e $dir || -z $(ls -A "$dir") ]] || die "$dir is not empty"
-  mkdir -p "$dir"
-  chmod 700 "$dir"
-  echo "$kind" >"$dir/moonpit-engine"
+  claim_folder moonpit-engine "$kind"
   trap stop EXIT
   "start_$kind" && within 60 settled && ready && return
   tail -n 20 "$dir/log" >&2
@@ -91,34 +62,6 @@ find_entry() {
   [[ $kind == podman ]] || entry+=(nsenter --target "$holder" --net)
 }
 
-# Kills all but the holder in its namespace of type $1, and succeeds once there was nothing to kill.
-empty_namespace() {
-  local process status=0
-  [[ ! /proc/$holder/ns/$1 -ef /proc/$$/ns/$1 ]] || die "cannot stop an engine from inside its namespace"
-  for process in /proc/[0-9]*; do
-    if [[ $process != "/proc/$holder" && $process/ns/$1 -ef /proc/$holder/ns/$1 ]]; then
-      kill -KILL "${process#/proc/}" 2>/dev/null || true
-      status=1
-    fi
-  done
-  return $status
-}
-
-# Kills what is in the engine's cgroups and removes them, and succeeds once there were none.
-remove_cgroups() {
-  local group status=0
-  while read -r group; do
-    status=1
-    xargs --no-run-if-empty kill -KILL <"$group/cgroup.procs" || true
-    # Under cgroups v1 a paused container does not die until it is thawed.
-    [[ ! -e $group/freezer.state ]] || echo THAWED >"$group/freezer.state"
-    rmdir "$group" || true
-  done < <(find /sys/fs/cgroup -depth -type d \( -name "$cgroup" -o -path "*/$cgroup/*" \))
-  return $status
-} 2>/dev/null
-
-holder_gone() { ! find_holder; }
-
 # The data is thrown away, so nothing is asked to end politely: that also works on a daemon that is hung or dead.
 stop() {
   trap '' INT TERM HUP
@@ -126,7 +69,7 @@ stop() {
   [[ -f $dir/moonpit-engine ]] || die "$dir is not the folder of a private engine"
   local kind
   kind=$(<"$dir/moonpit-engine")
-  if find_holder; then
+  if await_holder; then
     if [[ $kind != podman ]]; then
       within 20 empty_namespace mnt || die "the engine's processes do not end"
       # What was started with `enter` would keep the network namespace alive.
@@ -137,8 +80,7 @@ stop() {
       nsenter --target "$holder" --user --preserve-credentials rm -rf "$dir"/{data,run,tmp}
     fi
     # The engine's mounts go with the last process in its namespace.
-    kill -KILL "$holder"
-    within 20 holder_gone
+    kill_holder
   fi
   [[ $kind == podman ]] || within 20 remove_cgroups || die "cannot remove the cgroup $cgroup"
   rm -rf --one-file-system "$dir"
@@ -150,17 +92,10 @@ with() {
   say "Starting a private engine in $dir; it is removed afterwards"
   start "${MOONPIT_ENGINE:-}"
   find_entry
-  # In the background, since bash runs no trap while it waits for a foreground command.
-  env --default-signal=INT,QUIT "${entry[@]}" "$@" <&0 &
-  trap 'kill $! 2>/dev/null || true; stop' EXIT
-  wait $!
-  trap stop EXIT
+  run_then stop "${entry[@]}" "$@"
 }
 
-trap 'exit 129' HUP
-trap 'exit 130' INT
-trap 'exit 143' TERM
-
+exit_on_signals
 (($# >= 2)) || usage
 case $1 in
   start)

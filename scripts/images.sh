@@ -3,9 +3,11 @@
 #
 #   images.sh [debian|busybox|empty]... [-- COMMAND...]
 #   images.sh --build [debian|busybox|empty]...
+#   images.sh --print [debian|busybox|empty]...
 #
 # They are named moonpit-test/NAME, and go to the engine at DOCKER_HOST or the default socket. --build only fills
 # the cache, and needs no engine: run it before entering a private engine's network, which reaches no mirror.
+# --print does the same, and prints the path of each root's tar.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
@@ -13,22 +15,11 @@ source "$(dirname "$0")/common.sh"
 # Each root_NAME prints a root file system as a tar, and may use the empty folder $1.
 
 root_debian() {
-  local suite=stable mirror='' sources=() proxy=''
-  if have apt-get; then
-    suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
-    # shellcheck disable=SC2016  # apt expands the format
-    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $suite" 'Component: main')
-    mirror=${mirror%%$'\n'*}
-    # mmdebstrap does not read the machine's apt settings.
-    eval "$(apt-config shell proxy Acquire::http::Proxy)"
-  fi
-  [[ -z $mirror ]] || sources=("deb $mirror $suite main")
   # The mirror's address may hold a password, so it stays out of the image.
   # shellcheck disable=SC2016  # the hook's shell expands $1
-  http_proxy=${proxy:-${http_proxy:-}} mmdebstrap --quiet --format=tar --variant=essential \
-    --include=python3,procps,curl,ca-certificates,git \
+  bootstrap "$(own_suite)" - --format=tar --variant=essential --include=python3,procps,curl,ca-certificates,git \
     --dpkgopt='path-exclude=/usr/share/'{doc,info,locale,man}'/*' \
-    --customize-hook='rm -f "$1/etc/apt/sources.list"' "$suite" - "${sources[@]}"
+    --customize-hook='rm -f "$1/etc/apt/sources.list"'
 }
 
 root_busybox() {
@@ -72,6 +63,11 @@ build_root() (
   mv "$scratch/root.tar" "$(tarball "$1")"
 )
 
+print_root() {
+  build_root "$1"
+  tarball "$1"
+}
+
 imported() { [[ $(engine_api "/images/moonpit-test/$1:latest/json") == *"recipe-$(recipe "$1")"* ]]; }
 
 import_image() {
@@ -79,8 +75,7 @@ import_image() {
   imported "$name" && return
   build_root "$name"
   query="fromSrc=-&repo=moonpit-test/$name&tag=latest&message=recipe-$(recipe "$name")"
-  [[ $name == empty ]] ||
-    query+='&changes=ENV+PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin&changes=CMD+%5B%22sh%22%5D'
+  [[ $name == empty ]] || query+="&changes=ENV+PATH=$IMAGE_PATH&changes=CMD+%5B%22sh%22%5D"
   say "Importing moonpit-test/$name"
   reply=$(engine_api "/images/create?$query" --request POST --header 'Content-Type: application/x-tar' \
     --upload-file "$(tarball "$name")")
@@ -89,7 +84,10 @@ import_image() {
 }
 
 action=import_image
-if [[ ${1:-} == --build ]]; then action=build_root && shift; fi
+case ${1:-} in
+  --build) action=build_root && shift ;;
+  --print) action=print_root && shift ;;
+esac
 names=()
 while (($#)) && [[ $1 != -- ]]; do
   declare -F "root_$1" >/dev/null || usage
@@ -98,6 +96,6 @@ while (($#)) && [[ $1 != -- ]]; do
 done
 ((${#names[@]})) || names=(debian busybox empty)
 
-[[ $action == build_root ]] || engine_answers || die "no engine answers at ${DOCKER_HOST:-$DEFAULT_ENGINE}"
+[[ $action != import_image ]] || engine_answers || die "no engine answers at ${DOCKER_HOST:-$DEFAULT_ENGINE}"
 for name in "${names[@]}"; do "$action" "$name"; done
 (($# < 2)) || exec "${@:2}"

@@ -10,36 +10,13 @@ source "$(dirname "$0")/common.sh"
 cd "$(dirname "$0")/.."
 
 readonly CHECKS=(clang-format clang-tidy stylua luacheck lua-language-server shellcheck ruff mypy)
-# What Debian lacks. Pinned, since a new release brings new findings.
-declare -rA VERSION=([stylua]=2.5.2 [lua-language-server]=3.17.1 [ruff]=0.14.0)
 readonly C=('*.c' '*.h') LUA=('*.lua' '*.rockspec' .busted .luacheckrc) PYTHON=('*.py')
 readonly RUFF=(--no-cache --line-length 120 --target-version py311)
 
-# use TOOL INSTALLER: puts the tool on PATH, installing it into the cache the first time. Where the installer is
-# missing, the user's own copy of the tool has to do.
-use() {
-  local tool=$1 installer=$2 version=${VERSION[$1]}
-  local home=$CACHE/tools/$tool-$version
-  if [[ ! -e $home/complete ]]; then
-    if ! have "$installer"; then
-      have "$tool" || die "install $tool $version, or else $installer"
-      return
-    fi
-    say "Installing $tool $version into $home"
-    rm -rf "$home"
-    case $installer in
-      cargo)
-        # From source, since conda-forge's StyLua parses only Lua 5.1. Unoptimised, it builds several times sooner.
-        CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --locked --debug --root "$home" \
-          --no-default-features --features lua54 "$tool@$version"
-        ;;
-      micromamba) micromamba create -q -y --prefix "$home" --override-channels -c conda-forge "$tool=$version" ;;
-      python3) python3 -m venv "$home" && "$home/bin/pip" install -q --disable-pip-version-check "$tool==$version" ;;
-    esac >&2 || die "cannot install $tool"
-    touch "$home/complete"
-  fi
-  PATH=$home/bin:$PATH
-}
+# What Debian lacks is pinned, since a new release brings new findings.
+# StyLua is built from source, since conda-forge's parses only Lua 5.1.
+use_stylua() { use_tool stylua 2.5.2 cargo --no-default-features --features lua54; }
+use_ruff() { use_tool ruff 0.14.0 python3; }
 
 # Prints the files that match the git pathspecs, committed or not, each ended by a NUL.
 sources() {
@@ -63,12 +40,12 @@ check() {
         sed '/^[0-9]* warnings\? generated\.$/d'
       ;;
     stylua)
-      use stylua cargo
+      use_stylua
       sources "${LUA[@]}" | each stylua --check
       ;;
     luacheck) sources "${LUA[@]}" | each luacheck --quiet --codes --no-color ;;
     lua-language-server)
-      use lua-language-server micromamba
+      use_tool lua-language-server 3.17.1 micromamba
       logs=$PWD/build/lua-language-server
       mkdir -p "$logs"
       # Its progress bar is a line that is rewritten in place.
@@ -77,7 +54,7 @@ check() {
       ;;
     shellcheck) sources '*.sh' .ci/run | each shellcheck --external-sources ;;
     ruff)
-      use ruff python3
+      use_ruff
       sources "${PYTHON[@]}" | each ruff check --quiet "${RUFF[@]}"
       sources "${PYTHON[@]}" | each ruff format --quiet --diff "${RUFF[@]}"
       ;;
@@ -92,8 +69,8 @@ check() {
 }
 
 format() {
-  use stylua cargo
-  use ruff python3
+  use_stylua
+  use_ruff
   sources "${C[@]}" | each clang-format -i
   sources "${LUA[@]}" | each stylua
   sources "${PYTHON[@]}" | each ruff format --quiet "${RUFF[@]}"

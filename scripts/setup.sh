@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that a job needs and the machine lacks. On other systems it lists them.
 #
-#   setup.sh [--list] build|demo|test|cross|python|fuzz|lint...
+#   setup.sh [--list] build|demo|test|kubernetes|cross|python|fuzz|lint...
 #
-# --list prints what is missing and installs nothing.
+# kubernetes also puts the cluster's programs into the cache, with micromamba. --list prints which packages are
+# missing, and installs nothing.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
@@ -45,6 +46,13 @@ want_test() {
   wanted+=(g++ locales openssh-client openssh-server)
   # Some specs start an engine of their own, in order to break it.
   want_engine
+}
+
+want_kubernetes() {
+  [[ -z ${MOONPIT_TEST_CONTEXT:-} ]] || return 0
+  wanted+=(containernetworking-plugins curl iproute2 mmdebstrap nftables openssl)
+  # Debian's would displace Docker's own packages.
+  have containerd || wanted+=(containerd)
 }
 
 want_cross() {
@@ -106,7 +114,7 @@ list=false
 if [[ ${1:-} == --list ]]; then list=true && shift; fi
 jobs=("$@")
 (($#)) || usage
-for job in "${jobs[@]}"; do [[ $job =~ ^(build|demo|test|cross|python|fuzz|lint)$ ]] || usage; done
+for job in "${jobs[@]}"; do [[ $job =~ ^(build|demo|test|kubernetes|cross|python|fuzz|lint)$ ]] || usage; done
 
 find_missing
 if $list; then
@@ -121,3 +129,4 @@ else
     find_missing
   done
 fi
+if ! $list && [[ " ${jobs[*]} " == *" kubernetes "* && -z ${MOONPIT_TEST_CONTEXT:-} ]]; then use_kubernetes; fi

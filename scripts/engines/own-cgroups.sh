@@ -3,8 +3,8 @@
 #
 #   own-cgroups.sh NAME COMMAND...
 #
-# Podman's cgroups have absolute paths. Without this they would be shared with the machine's own Podman, escape the
-# caller's limits and stay behind.
+# Podman's and the kubelet's cgroups have absolute paths. Without this they would be shared with the machine's own,
+# escape the caller's limits and stay behind.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../common.sh"

@@ -1,0 +1,85 @@
+# shellcheck shell=bash disable=SC2154  # the script that sources this sets dir and cgroup
+# The life of a folder with namespaces and cgroups of its own. engine.sh and cluster.sh source this.
+#
+# One process, the holder, keeps the namespaces, so they can be found even after a daemon has died. Its start time is
+# recorded too: a process id alone may have gone to a stranger.
+
+# claim_folder MARK TEXT: makes the folder, with a file that tells a later `stop` that it may remove it.
+claim_folder() {
+  [[ ! -e $dir || -z $(ls -A "$dir") ]] || die "$dir is not empty"
+  mkdir -p "$dir"
+  chmod 700 "$dir"
+  echo "$2" >"$dir/$1"
+}
+
+birth() { sed 's/.*) //' "$1" 2>/dev/null | cut -d' ' -f20; }
+
+holder_program=(sleep infinity)
+holder_expected=false
+
+# hold COMMAND...: starts holder_program under COMMAND, which makes the namespaces. The machine's /proc gives the
+# holder's id as we know it, even if it has a pid namespace of its own.
+hold() {
+  holder_expected=true
+  # shellcheck disable=SC2016  # the inner shell expands these
+  setsid --fork "$@" sh -c 'read -r stat </proc/self/stat && echo "$stat" >"$0" && exec "$@"' "$dir/holder" \
+    "${holder_program[@]}" </dev/null >>"$dir/log" 2>&1
+  await_holder
+}
+
+find_holder() {
+  [[ -s $dir/holder ]] && read -r holder _ <"$dir/holder" && [[ -e /proc/$holder/ns/mnt ]] &&
+    [[ $(birth "/proc/$holder/stat") == "$(birth "$dir/holder")" ]]
+}
+
+# A signal can cut `hold` short, and the holder that is on its way must not be missed.
+await_holder() {
+  ! $holder_expected || within 20 test -s "$dir/holder" || true
+  holder_expected=false
+  find_holder
+}
+
+# Kills all but the holder in its namespace of type $1, and succeeds once there was nothing to kill.
+empty_namespace() {
+  local process status=0
+  [[ ! /proc/$holder/ns/$1 -ef /proc/$$/ns/$1 ]] || die "cannot stop what is in $dir from inside its namespace"
+  for process in /proc/[0-9]*; do
+    if [[ $process != "/proc/$holder" && $process/ns/$1 -ef /proc/$holder/ns/$1 ]]; then
+      kill -KILL "${process#/proc/}" 2>/dev/null || true
+      status=1
+    fi
+  done
+  return $status
+}
+
+# Kills what is in the cgroups named $cgroup and removes them, and succeeds once there were none.
+remove_cgroups() {
+  local group status=0
+  while read -r group; do
+    status=1
+    xargs --no-run-if-empty kill -KILL <"$group/cgroup.procs" || true
+    # Under cgroups v1 a paused container does not die until it is thawed.
+    [[ ! -e $group/freezer.state ]] || echo THAWED >"$group/freezer.state"
+    rmdir "$group" || true
+  done < <(find /sys/fs/cgroup -depth -type d \( -name "$cgroup" -o -path "*/$cgroup/*" \))
+  return $status
+} 2>/dev/null
+
+holder_gone() { ! find_holder; }
+kill_holder() { kill -KILL "$holder" && within 20 holder_gone; }
+
+exit_on_signals() {
+  trap 'exit 129' HUP
+  trap 'exit 130' INT
+  trap 'exit 143' TERM
+}
+
+# run_then CLEANUP COMMAND...: runs COMMAND, and leaves CLEANUP for the script's end, however that comes.
+# shellcheck disable=SC2064  # $1 is meant to be expanded now
+run_then() {
+  # In the background, since bash runs no trap while it waits for a foreground command.
+  env --default-signal=INT,QUIT "${@:2}" <&0 &
+  trap "kill $! 2>/dev/null || true; $1" EXIT
+  wait $!
+  trap "$1" EXIT
+}
