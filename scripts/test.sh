@@ -11,7 +11,8 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 cd "$(dirname "$0")/.."
 
-engine_answers || die "no engine answers at ${DOCKER_HOST:-$DEFAULT_ENGINE}; make test starts one"
+[[ ${TEST_BACKEND:-} == kubernetes ]] || engine_answers ||
+  die "no engine answers at ${DOCKER_HOST:-$DEFAULT_ENGINE}; make test starts one"
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -30,6 +31,7 @@ export UBSAN_OPTIONS="print_stacktrace=1:log_path=$scratch/report${UBSAN_OPTIONS
 # The program would apply the user's own policy and defaults to every spec.
 export XDG_CONFIG_HOME=$scratch/config XDG_STATE_HOME=$scratch/state
 for name in "${!MOONPIT_@}"; do unset "$name"; done
+[[ ${TEST_BACKEND:-} != kubernetes ]] || export MOONPIT_BACKEND=kubernetes MOONPIT_ENFORCES=${TEST_KUBERNETES_ENFORCES:-}
 
 # Specs run make themselves.
 unset MAKEFLAGS MAKELEVEL MFLAGS
@@ -43,7 +45,7 @@ run_files() {
     printf "%s\n%s\n" "$file" "$log" | tee -a "$0/log" | grep -av "^[+●]*$"
     ((status == 0)) || printf "%s\n%s\n" "$file" "$log" >>build/failures.log; exit $((status != 0))'
   : >build/failures.log
-  xargs -d '\n' -n 1 -P $(($(nproc) + 2)) bash -c "$one" "$scratch" "$@" || status=1
+  xargs -d '\n' -n 1 -P "${TEST_JOBS:-$(($(nproc) + 2))}" bash -c "$one" "$scratch" "$@" || status=1
   add_summaries <"$scratch/log"
   return $status
 }

@@ -6,7 +6,7 @@
 ---@class moonpit.ContainerState
 ---@field id string
 ---@field name string
----@field status string "created", "running", "paused", "exited", ...
+---@field status string "created", "running", "paused", "exited", "removing", "lost" (with its node), ...
 ---@field labels table<string, string>
 ---@field image string as it was asked for
 ---@field created_at integer? Unix time
@@ -16,7 +16,20 @@
 ---@field working_dir string?
 ---@field user string?
 ---@field exit_code integer?
+---@field fate moonpit.Fate?
 ---@field details table the engine's own description, which is the backend's business
+
+--- What ended a container, if that was neither its own doing nor its owner's.
+---@class moonpit.Fate
+---@field code "evicted"|"node_lost"
+---@field words string
+
+---@class moonpit.LaunchOptions
+---@field labels table<string, string>
+---@field lifeline boolean?
+---@field interim_name string? nobody may take it for the spec's container until `rename`
+---@field adjust fun(body: table): table
+---@field on_progress fun(progress: moonpit.PullProgress)
 
 ---@class moonpit.Stats
 ---@field memory_bytes integer in use, less the cache that the kernel would drop first
@@ -53,6 +66,7 @@
 ---@class moonpit.Backend
 ---@field name string for the create hook
 ---@field address string of the engine, to show
+---@field can_restart boolean whether a container that has stopped keeps its files, and can start again
 ---@field close fun(self)
 ---@field cpu_count fun(self): integer? the most that one container can get
 ---
@@ -60,11 +74,12 @@
 ---@field host_mounts fun(self, spec: moonpit.SpecFields): moonpit.HostMount[]
 ---@field engine_sockets fun(self): string[]
 ---@field findings fun(self): moonpit.Finding[]
----@field scratch_image fun(self): { name: string } for a `<close>` variable
+---@field scratch_image (fun(self): { name: string })? for a `<close>` variable
 ---
 --- A container's life. `launch` also gives the lifeline, if one was asked for; `list`, the time by the engine's clock.
 ---@field launch fun(self, spec: moonpit.Spec, options: moonpit.LaunchOptions): moonpit.ContainerState, moonpit.Link?
 ---@field inspect fun(self, id: string): moonpit.ContainerState?
+---@field inquire fun(self, id: string): moonpit.ContainerState? the same after a broken stream, once it can be trusted
 ---@field find fun(self, name: string): moonpit.ContainerState?
 ---@field list fun(self, label: string): moonpit.ContainerState[], integer?
 ---@field act fun(self, id: string, action: "start"|"stop"|"pause"|"unpause"): boolean
@@ -72,7 +87,7 @@
 ---@field rename fun(self, id: string, name: string)
 ---@field remove fun(self, id: string) returns once it is gone
 ---@field remove_stopped fun(self, id: string): boolean never one that runs
----@field remove_borrowed_volumes fun(self, state: moonpit.ContainerState) of a helper that was pruned
+---@field remove_borrowed_volumes (fun(self, state: moonpit.ContainerState))? of a helper that was pruned
 ---@field discard fun(self, id: string): moonpit.Error? removal as clean-up, which logs and never raises
 ---
 --- What an inspected state tells. `compare` gives the fields that drifted, and whether the image's tag has moved.
@@ -88,7 +103,7 @@
 ---@field runs_guest fun(self, state: moonpit.ContainerState): boolean
 ---@field reach_guest fun(self, state: moonpit.ContainerState, user: string?, greet: moonpit.Greet): any, string?
 ---
---- The plain channel. `exec` also gives the id that `exit_code` takes.
+--- The plain channel, which a backend without `exec` lacks. `exec` also gives the id that `exit_code` takes.
 ---@field exec fun(self, id: string, options: moonpit.ExecOptions): moonpit.Link, string
 ---@field exit_code fun(self, exec_id: string, deadline: number): integer
 ---@field stat_path fun(self, id: string, path: string): moonpit.ArchiveStat?

@@ -5,6 +5,7 @@ local check = require "moonpit.base.check"
 local core = require "moonpit.core"
 local errors = require "moonpit.errors"
 local events = require "moonpit.events"
+local host = require "moonpit.base.host"
 local loop = require "moonpit.loop"
 local mounts = require "moonpit.spec.mounts"
 local ports = require "moonpit.spec.ports"
@@ -17,9 +18,15 @@ local upstream = require "moonpit.network.upstream"
 
 ---@class moonpit.ConnectOptions
 ---@field host string? an address as in DOCKER_HOST
----@field context string? the name of a Docker context
+---@field context string? the name of a Docker context, or of one in the kubeconfig
 ---@field tls moonpit.TlsOptions|boolean|nil
----@field backend "docker"?
+---@field backend "docker"|"kubernetes"|nil
+---@field kubeconfig string? a file; this and the next five are for Kubernetes
+---@field namespace string?
+---@field enforces moonpit.Enforced|string|nil what the cluster is known to enforce
+---@field architecture "amd64"|"arm64"|nil of the nodes to use
+---@field start_timeout number? seconds for a pod to run, with its image's pull
+---@field schedule_timeout number? and to get a node
 ---@field policy table? a table of hooks, or a list of them, outermost first
 ---@field event_details ("command"|"env"|"output"|"message")[]? what events hold although it may be secret
 ---@field egress_proxy string? the URL of an HTTP proxy that sandboxes' egress goes through
@@ -39,16 +46,25 @@ local upstream = require "moonpit.network.upstream"
 local Client = { __name = "moonpit.Client" }
 Client.__index = Client
 
-local OPTIONS = {
-  host = check.word,
+local BACKEND_OPTIONS = {
+  docker = { host = check.word, tls = Docker.TLS },
+  kubernetes = {
+    kubeconfig = check.word,
+    namespace = check.word,
+    enforces = check.either(check.string, check.table),
+    architecture = check.one_of("amd64", "arm64"),
+    start_timeout = check.seconds,
+    schedule_timeout = check.seconds,
+  },
+}
+local OPTIONS = tables.merge(tables.merge(BACKEND_OPTIONS.docker, BACKEND_OPTIONS.kubernetes), {
+  backend = check.one_of("docker", "kubernetes"),
   context = check.word,
-  tls = Docker.TLS,
-  backend = check.one_of("docker"),
   policy = check.table,
   event_details = events.DETAILS,
   egress_proxy = upstream.RULE,
   log = check.callback,
-}
+})
 local DELAY = check.rule("a number of seconds, or false", function(value)
   return value == false or value == 0 or check.seconds.accepts(value)
 end)
@@ -60,6 +76,30 @@ end)
 Client.RULE = check.rule("a client from moonpit.connect", function(value)
   return getmetatable(value) == Client
 end)
+
+--- An engine's address outweighs MOONPIT_BACKEND.
+---@param options moonpit.ConnectOptions
+---@return string
+function Client.backend_name(options)
+  local inherited = not (options.host or options.tls) and host.variable("MOONPIT_BACKEND") or nil
+  if inherited and not options.backend then check.value(inherited, OPTIONS.backend, "MOONPIT_BACKEND") end
+  return options.backend or inherited or "docker"
+end
+
+--- An option that the backend would pass over is a mistake.
+---@param options moonpit.ConnectOptions
+---@return { connect: function }
+local function backend_for(options)
+  local name = Client.backend_name(options)
+  for owner, rules in pairs(BACKEND_OPTIONS) do
+    for option in pairs(owner ~= name and rules or {}) do
+      if options[option] ~= nil then
+        check.fail('the option "%s" is for the backend "%s"; choose that, or leave it out', option, owner)
+      end
+    end
+  end
+  return name == "docker" and Docker or require "moonpit.kubernetes" -- with YAML, which nobody else needs
+end
 
 ---@param options moonpit.ConnectOptions?
 ---@return moonpit.Client?
@@ -77,7 +117,7 @@ function Client.connect(options)
   local function retry(request)
     return policy:decide("retry", request, DELAY)
   end
-  local backend, err = self:perform("connect", nil, Docker.connect, options, retry, log)
+  local backend, err = self:perform("connect", nil, backend_for(options).connect, options, retry, log)
   self.backend = backend
   return backend and self, err
 end

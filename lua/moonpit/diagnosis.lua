@@ -106,12 +106,29 @@ local PROBES = {
   },
 }
 
+---@param test moonpit.Probe
+---@param holds any
+---@return moonpit.Finding
+local function finding_of(test, holds)
+  if holds then return { level = "ok", subject = test.subject, detail = test.good } end
+  return { level = test.level or "failure", subject = test.subject, detail = test.bad, remedy = test.remedy }
+end
+
 ---@param client moonpit.Client
 ---@param image string?
 ---@param findings moonpit.Finding[]
 local function probe(client, image, findings)
-  local scratch <close> = not image and client.backend:scratch_image() or nil
+  local backend, settled = client.backend, {}
+  if not (image or backend.scratch_image) then
+    errors.raise("UnsupportedError", "a cluster cannot be given an empty image to probe with; name one with --image")
+  end
+  local scratch <close> = not image and backend:scratch_image() or nil
   local spec = { image = image or scratch and scratch.name, mem_limit = MEMORY, pids_limit = PIDS, cpus = CPUS }
+  for _, finding in ipairs(findings) do
+    settled[finding.subject] = true -- by the backend, where no look inside a sandbox would tell
+  end
+  if settled.processes then spec.pids_limit = false end
+  if settled.network then spec.network_mode = "bridge" end
   spec.pull = scratch and "never" or nil -- a registry's image of that name would be a stranger's
   local box <close>, err = managed.open(client, spec, { channel = "guest" })
   if not box then error(err) end
@@ -123,13 +140,7 @@ local function probe(client, image, findings)
     return ""
   end
   for _, test in ipairs(PROBES) do
-    local holds = test.holds(peek)
-    table.insert(findings, {
-      level = holds and "ok" or test.level or "failure",
-      subject = test.subject,
-      detail = holds and test.good or test.bad,
-      remedy = not holds and test.remedy or nil,
-    })
+    if not settled[test.subject] then table.insert(findings, finding_of(test, test.holds(peek))) end
   end
 end
 

@@ -86,9 +86,21 @@ do
   function Api:call(method, path, ...)
     local response = call(self, method, path, ...)
     if path == "/containers/create" and response.status == 201 and not self.is_mock then
-      table.insert(created, { api = self, id = Api.decode(response).Id })
+      table.insert(created, { api = self, id = Api.decode(response).Id, kind = require "moonpit.docker.containers" })
     end
     return response
+  end
+end
+if os.getenv("TEST_BACKEND") == "kubernetes" then
+  local Api = require "moonpit.kubernetes.api"
+  local create = Api.create
+  function Api:create(resource, object)
+    local made = create(self, resource, object)
+    if resource == "pods" and made then
+      local id = require("moonpit.kubernetes.identity").id(made.metadata)
+      table.insert(created, { api = self, id = id, kind = require "moonpit.kubernetes.pods" })
+    end
+    return made
   end
 end
 
@@ -119,9 +131,9 @@ end
 local function leftover_containers()
   local left = {}
   for _, container in ipairs(created) do
-    if moonpit.errors.attempt(container.api.get, container.api, "/containers/" .. container.id .. "/json") then
+    if moonpit.errors.attempt(container.kind.inspect, container.api, container.id) then
       table.insert(left, container.id:sub(1, 12))
-      moonpit.errors.attempt(require("moonpit.docker.containers").remove, container.api, container.id)
+      moonpit.errors.attempt(container.kind.remove, container.api, container.id)
     end
   end
   created = {}
@@ -171,7 +183,8 @@ end
 --- `setting` may hold `spec`, `options`, `policy`, and `channels`, which is { "guest" } unless given.
 function support.in_sandbox(name, setting, body)
   for _, channel in ipairs(setting.channels or { "guest" }) do
-    support.behaves(("%s on %s"):format(name, channel), function()
+    local declare = channel == "plain" and support.needing("plain_channel") or support
+    declare.behaves(("%s on %s"):format(name, channel), function()
       local client <close> = support.connect { policy = setting.policy }
       local spec = tables.merge({ image = support.DEBIAN }, setting.spec)
       local box <close> =

@@ -15,6 +15,7 @@ local LACKING = {
     podman4 = "Podman 4 has no request that changes a container's limits",
     podman5 = "Podman 5 does not record a changed CPU limit",
   },
+  plain_channel = { kubernetes = "a pod is reached only through the guest" },
   read_only_tmp = { podman = "Podman puts a tmpfs on /tmp, /var/tmp and /run when the root is read-only" },
   runtime_choice = { podman = "Podman's Docker API always uses the engine's default runtime" },
 }

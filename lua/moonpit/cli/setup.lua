@@ -17,6 +17,7 @@ local setup = { COMMAND_TIMEOUT = 86400 } -- at a terminal, Ctrl-C and the lifet
 
 local DEFAULT_IMAGE = "python:3.13-slim"
 local FOR_CALLS = { working_dir = true, env = true, user = true } -- as in `docker exec`
+local PLACE = { "backend", "host", "context", "kubeconfig", "namespace", "enforces" }
 local MAX_SOURCE = 64 << 20
 
 --- One of the user's XDG folders. A relative one is ignored, so that the current directory never supplies a policy.
@@ -67,6 +68,7 @@ end
 ---@return fun(given: moonpit.ConnectOptions?): moonpit.Client?, moonpit.Error?
 function setup.connector(options)
   local outer, defaults = policy_files(options), spec_flags.from_environment()
+  local backend = Client.backend_name(options)
   local inner = {
     defaults = function(proceed, request)
       return tables.merge(proceed(request), defaults)
@@ -75,8 +77,9 @@ function setup.connector(options)
   return function(given)
     if given ~= nil and type(given) ~= "table" then return Client.connect(given) end -- which explains
     given = tables.merge({ log = console.log }, given)
-    if not (given.host or given.context) then
-      given.host, given.context = options.host, options.context
+    local is_elsewhere = given.host or given.context or given.kubeconfig or (given.backend or backend) ~= backend
+    for _, name in ipairs(is_elsewhere and {} or PLACE) do
+      if given[name] == nil then given[name] = options[name] end
     end
     given.policy = tables.append(tables.append({}, outer), as_layers(given.policy))
     table.insert(given.policy, next(defaults) and inner or {})

@@ -5,6 +5,8 @@ local names = require "moonpit.spec.labels"
 
 local prune = { ABANDONED_AFTER = 600 }
 
+local STOPPED = { exited = true, dead = true, lost = true }
+
 ---@class moonpit.Pruned
 ---@field id string
 ---@field name string
@@ -20,17 +22,20 @@ local function is_labelled(state)
     and (labels[names.CREATOR] == names.CREATOR_VALUE or labels[names.HELPER] ~= nil)
 end
 
+--- A container that has stopped for good holds nothing any more.
+---@param backend moonpit.Backend
 ---@param state moonpit.ContainerState
 ---@param started_at integer?
 ---@param now integer
 ---@return "expired"|"abandoned"|nil
-local function verdict(state, started_at, now)
+local function verdict(backend, state, started_at, now)
   if not is_labelled(state) then return nil end
   if state.status == "created" then
     return not state.started_at and (census.age(state, now) or 0) > prune.ABANDONED_AFTER and "abandoned" or nil
   end
-  local lifetime, stopped = census.lifetime(state), state.status == "exited" or state.status == "dead"
-  return stopped and lifetime and started_at and now - started_at > lifetime and "expired" or nil
+  local lifetime = census.lifetime(state)
+  if STOPPED[state.status] and lifetime and started_at and now - started_at > lifetime then return "expired" end
+  return state.status == "exited" and not backend.can_restart and "abandoned" or nil
 end
 
 --- Fills in `outcome`, and says whether the container was one to remove.
@@ -41,14 +46,16 @@ end
 ---@return boolean
 local function settle(backend, outcome, now, dry_run)
   local state = backend:inspect(outcome.id)
-  local reason = state and verdict(state, state.started_at, now)
+  local reason = state and verdict(backend, state, state.started_at, now)
   -- An image committed from a sandbox hands its labels to anybody's containers, so there they prove nothing.
   local inherited = state and reason and backend:image_labels(state)
   if not (state and inherited) or inherited[names.FORMAT] then return false end
   outcome.reason = reason
   if dry_run then return true end
   outcome.removed = backend:remove_stopped(state.id)
-  if outcome.removed and state.labels[names.HELPER] then backend:remove_borrowed_volumes(state) end
+  if outcome.removed and state.labels[names.HELPER] and backend.remove_borrowed_volumes then
+    backend:remove_borrowed_volumes(state)
+  end
   return outcome.removed
 end
 
@@ -64,7 +71,7 @@ function prune.run(client, options)
   end
   local outcomes = {}
   for _, state in ipairs(states) do
-    if verdict(state, state.created_at, now) then -- it cannot have started before it was created
+    if verdict(client.backend, state, state.created_at, now) then -- it cannot have started before it was created
       local outcome = { id = state.id, name = state.name, removed = false }
       local due, err = errors.attempt(settle, client.backend, outcome, now, options.dry_run)
       outcome.error = err

@@ -57,8 +57,9 @@ function Api:insist(operation, repeatable, allow, send)
   local cluster, attempt = self.cluster, 0
   while true do
     attempt = attempt + 1
-    local response, failure = send(tables.merge(cluster:request(), { timeout = TIMEOUT }))
-    local err = response and failures.refusal(cluster, operation, response)
+    local request, err = cluster:request()
+    local response, failure = send(tables.merge(request or error(err), { timeout = TIMEOUT }))
+    err = response and failures.refusal(cluster, operation, response)
     if response and (not err or allow and allow[response.status] and not err.retry_after) then return response end
     err = err or failures.unreachable(cluster, operation, assert(failure))
     local has_new_credentials = err.status == 401 and attempt == 1 and cluster:forget_credentials()

@@ -49,7 +49,8 @@ function Kubernetes.connect(options, retry, log)
     schedule_timeout = options.schedule_timeout or SCHEDULE_TIMEOUT,
   }
   local namespace = options.namespace or host.variable("MOONPIT_NAMESPACE")
-  local cluster = config.load { kubeconfig = options.kubeconfig, context = options.context, namespace = namespace }
+  local cluster, err = config.load { kubeconfig = options.kubeconfig, context = options.context, namespace = namespace }
+  if not cluster then error(err) end
   self.api, self.address = Api.new(cluster, retry), ("%s, namespace %s"):format(cluster.server, cluster.namespace)
   self.version = Api.decode(self.api:call("GET", "/version").body).gitVersion
   if type(self.version) ~= "string" then error(failures.bad_answer("it names no version")) end

@@ -96,7 +96,7 @@ local function launch(backend, spec, options)
   end
   if not unfinished then return state, tether.link end
   backend.tethers[state.id] = tether
-  local guard <close> = tables.guard(function(err)
+  local _ <close> = tables.guard(function(err)
     if err then backend:discard(state.id) end
   end)
   if not options.interim_name then backend:rename(state.id) end

@@ -2,8 +2,11 @@
 
 local PASSING_STATUSES = { [500] = true, [502] = true, [503] = true, [504] = true }
 local DELAYS = { 0.25, 0.5 }
+local MAX_THROTTLED = 8
 
 ---@type moonpit.Hook
 return function(_, request)
+  local asked = request.error.retry_after -- by a server that has done nothing, so even a creation is safe to repeat
+  if asked then return request.attempt <= MAX_THROTTLED and asked * (request.attempt + 1) / 2 end
   return request.repeatable and PASSING_STATUSES[request.error.status] and DELAYS[request.attempt] or false
 end

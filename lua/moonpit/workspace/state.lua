@@ -22,6 +22,7 @@ local states = { VERSION = 1 }
 ---@field snapshot moonpit.SnapshotReference?
 
 local OPTIONS = { snapshot = check.word, store = stores.RULE }
+local CONTAINER_ID = "^" .. ("%x"):rep(32) .. "[a-z0-9.-]+$" -- an engine's 64 digits, or a pod's uid and name
 local NAMES, MAX_SIZE = check.list_of(check.word), 16 << 20
 
 --- Gives nil for what is not an outline, and moves whatever is not harmless to `withheld`.
