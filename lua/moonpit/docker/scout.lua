@@ -1,16 +1,12 @@
 -- What must be known of an image before a container is made from it. Answers are kept, by image id.
 local Helper = require "moonpit.docker.helper"
-local errors = require "moonpit.errors"
+local accounts = require "moonpit.base.accounts"
 
 ---@class moonpit.Scout
 ---@field private helper moonpit.Helper
 ---@field private known table<string, any>
 local Scout = {}
 Scout.__index = Scout
-
----@class moonpit.Owner
----@field uid integer
----@field gid integer
 
 --- For a `<close>` variable.
 ---@param api moonpit.Api
@@ -30,36 +26,13 @@ function Scout:image_has(path)
   return self.known[key]
 end
 
---- The third and fourth fields of the line for a name or a number.
----@private
----@param file "/etc/passwd"|"/etc/group"
----@param wanted string
----@return integer? id
----@return integer? gid
-function Scout:look_up(file, wanted)
-  self.known[file] = self.known[file] or self.helper:read(file)
-  for line in self.known[file]:gmatch("[^\r\n]+") do
-    local name, id, rest = line:match("^([^:]*):[^:]*:(%d+):(.*)")
-    if name == wanted or id == wanted then return math.tointeger(id), math.tointeger(rest:match("^%d+")) end
-  end
-  if wanted:find("^%d+$") then return math.tointeger(wanted) end
-  local message = 'the image has no "%s" in %s; give a name that it has, or numbers such as "1000:1000"'
-  error(errors.SandboxError(message:format(wanted, file), { code = "unknown_user" }))
-end
-
---- The numbers behind a user, as the engine will work them out.
 ---@param user string?
 ---@return moonpit.Owner
 function Scout:owner(user)
-  local name, group = (user or ""):match("^([^:]*):?(.*)$")
-  local uid, gid = math.tointeger(name), math.tointeger(group)
-  if (name == "" or name == "root" or uid == 0) and group == "" then return { uid = 0, gid = 0 } end
-  local own_group
-  if not uid or group == "" then
-    uid, own_group = self:look_up("/etc/passwd", name)
-  end
-  if not gid and group ~= "" then gid = self:look_up("/etc/group", group) end
-  return { uid = uid, gid = gid or own_group or 0 }
+  return accounts.owner(user, function(file)
+    self.known[file] = self.known[file] or self.helper:read(file)
+    return self.known[file]
+  end)
 end
 
 function Scout:__close()

@@ -47,13 +47,12 @@ local function refuse_the_meaningless(spec)
   end
 end
 
+--- Nothing for a name that only the image knows.
 ---@param user string|integer|nil
 ---@return integer? uid
 ---@return integer? gid
 function body.owner(user)
-  if user == nil then return nil, nil end
   local uid, gid = tostring(user):gsub("%f[^:%z]root%f[:%z]", "0"):match("^(%d+):?(%d*)$")
-  if not uid then unsupported("the user's name " .. text.quote(tostring(user)), 'give numbers such as "1000:1000"') end
   return math.tointeger(uid), math.tointeger(gid)
 end
 

@@ -9,6 +9,7 @@ local states = require "moonpit.kubernetes.state"
 local delivery = {}
 
 local PROGRAM = tonumber("555", 8)
+local MAX_FILE = 1 << 20
 local COPY_SCRIPT = 'head -c "$2" >"$1.$$" && chmod 555 "$1.$$" && mv -f "$1.$$" "$1" && echo copied'
 
 ---@param guest moonpit.Guest
@@ -68,6 +69,16 @@ function delivery.answers(api, state)
   local link = path and errors.attempt(exec, api, state, { path, "attach" })
   local dialogue <close> = link and Dialogue.new(link)
   return dialogue ~= nil and dialogue:ask("", ".") ~= nil
+end
+
+--- A small file of a pod's, by the image's own `cat`. Empty if either is missing.
+---@param api moonpit.KubeApi
+---@param state moonpit.ContainerState
+---@param path string
+---@return string
+function delivery.read(api, state, path)
+  local dialogue <close> = Dialogue.new(exec(api, state, { "cat", path }), MAX_FILE)
+  return dialogue:hear_out()
 end
 
 --- Starts a guest and gives its streams to `greet`. A pod that somebody else made gets a copy in /tmp, by its shell.

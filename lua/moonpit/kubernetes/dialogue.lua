@@ -14,13 +14,14 @@ local PATIENCE = 30
 local MAX_KEPT = 2000
 
 ---@param link moonpit.Link
+---@param kept integer? how many of the last bytes
 ---@return moonpit.Dialogue
-function Dialogue.new(link)
+function Dialogue.new(link, kept)
   local self = setmetatable({ link = link, heard = "", complaints = "" }, Dialogue)
   link:listen {
     on_output = function(bytes, is_stderr)
       local field = is_stderr and "complaints" or "heard"
-      self[field] = (self[field] .. bytes):sub(-MAX_KEPT)
+      self[field] = (self[field] .. bytes):sub(-(kept or MAX_KEPT))
       loop.notify(self)
     end,
     on_end = function(problem)
@@ -45,6 +46,15 @@ function Dialogue:ask(words, pattern)
     if self.ended then return nil, failures.words(self.complaints ~= "" and self.complaints or "its stream ended") end
   until not loop.wait(self, deadline)
   return nil, ("no answer in %d s"):format(PATIENCE)
+end
+
+--- What the process prints before it ends.
+---@return string
+function Dialogue:hear_out()
+  local deadline = loop.deadline(PATIENCE)
+  while not self.ended and loop.wait(self, deadline) do
+  end
+  return self.heard
 end
 
 function Dialogue:close()

@@ -25,6 +25,7 @@ local unsupported = require "moonpit.kubernetes.unsupported"
 ---@field enforced moonpit.Enforced
 ---@field patience moonpit.Patience
 ---@field has_published boolean? the guest's ConfigMap
+---@field accounts table<string, table<string, string>> /etc/passwd and /etc/group, by image
 ---@field shut_folders table<string, boolean> by image, user and working directory
 ---@field tethers table<string, moonpit.Tether> of the pods that are still being filled, by id
 local Kubernetes = { name = "kubernetes", can_restart = false, launch = launch }
@@ -41,7 +42,7 @@ local LIMITS = { memory = "mem_limit", cpu = "cpus" }
 ---@return moonpit.Kubernetes
 function Kubernetes.connect(options, retry, log)
   local architecture = options.architecture or "amd64"
-  local self = { log = log, guest = guests.of(architecture), shut_folders = {}, tethers = {} }
+  local self = { log = log, guest = guests.of(architecture), accounts = {}, shut_folders = {}, tethers = {} }
   if not self.guest then unsupported("a sandbox without the guest", "build moonpit with one for " .. architecture) end
   self.enforced = guarantees.parse(options.enforces or host.variable("MOONPIT_ENFORCES"))
   self.patience = {
@@ -255,7 +256,7 @@ function Kubernetes:reach_guest(state, user, greet)
   end)
   if not self:inspect(state.id) then return nil, "its pod has been replaced" end
   local uid, gid = bodies.owner(user)
-  if uid and (uid ~= greeted.uid or gid and gid ~= greeted.gid) then
+  if user and (uid ~= greeted.uid or gid and gid ~= greeted.gid) then
     unsupported("a call as another user than the pod's", 'set the spec field "user"')
   end
   guard.action = nil

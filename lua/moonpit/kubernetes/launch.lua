@@ -1,7 +1,9 @@
 -- From a spec to a running pod.
 local Tether = require "moonpit.kubernetes.tether"
+local accounts = require "moonpit.base.accounts"
 local arrival = require "moonpit.kubernetes.arrival"
 local bodies = require "moonpit.kubernetes.body"
+local core = require "moonpit.core"
 local delivery = require "moonpit.kubernetes.delivery"
 local errors = require "moonpit.errors"
 local guarantees = require "moonpit.kubernetes.guarantees"
@@ -12,6 +14,7 @@ local loop = require "moonpit.loop"
 local states = require "moonpit.kubernetes.state"
 local storage = require "moonpit.kubernetes.storage"
 local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
 local unsupported = require "moonpit.kubernetes.unsupported"
 
 --- The limits are written down as they leave the create hook, so that a later resize shows as drift.
@@ -77,14 +80,13 @@ end
 ---@return moonpit.ContainerState
 ---@return moonpit.Link? lifeline
 local function launch(backend, spec, options)
-  guarantees.require(spec, backend.enforced)
   local mounts, folder = storage.mounts(spec), spec.working_dir or "/"
   if storage.covers(mounts, guests.FOLDER) then unsupported("a mount over " .. guests.FOLDER, "mount it elsewhere") end
   local kind = table.concat({ spec.image, tostring(spec.user), folder }, "\0")
   local may_be_shut = not (spec.read_only or bodies.owner(spec.user) == 0 or storage.covers(mounts, folder))
   local is_shut = may_be_shut and backend.shut_folders[kind]
   if is_shut then table.insert(mounts, 1, { target = folder, source = { emptyDir = {} } }) end
-  local unfinished = options.interim_name ~= nil or is_shut == nil and not options.lifeline
+  local unfinished = not options.lifeline and (options.interim_name ~= nil or is_shut == nil)
 
   local state, tether = start(backend, spec, describe(backend, spec, options, mounts, unfinished))
   if not tether then return state, nil end
@@ -103,4 +105,37 @@ local function launch(backend, spec, options)
   return state, nil
 end
 
-return launch
+--- A pod takes its user as numbers, so for a name a brief pod of the image is asked first.
+---@param backend moonpit.Kubernetes
+---@param spec moonpit.Spec
+---@param options moonpit.LaunchOptions
+---@return table<string, string> files
+local function read_accounts(backend, spec, options)
+  local scout = tables.merge(spec, { user = "65534:65534", working_dir = "/", read_only = true })
+  scout.name, scout.volumes, scout.mounts = "moonpit-scout-" .. text.hex(core.random(6)), nil, nil
+  local state, lifeline = launch(backend, scout, tables.merge(options, { lifeline = true }))
+  local _ <close> = tables.guard(function()
+    assert(lifeline):close()
+    backend:discard(state.id)
+  end)
+  local files = {}
+  for _, path in ipairs { "/etc/passwd", "/etc/group" } do
+    files[path] = delivery.read(backend.api, state, path)
+  end
+  return files
+end
+
+---@param backend moonpit.Kubernetes
+---@param spec moonpit.Spec
+---@param options moonpit.LaunchOptions
+---@return moonpit.ContainerState
+---@return moonpit.Link? lifeline
+return function(backend, spec, options)
+  guarantees.require(spec, backend.enforced)
+  if not spec.user or bodies.owner(spec.user) then return launch(backend, spec, options) end
+  local owner = accounts.owner(tostring(spec.user), function(file)
+    backend.accounts[spec.image] = backend.accounts[spec.image] or read_accounts(backend, spec, options)
+    return backend.accounts[spec.image][file]
+  end)
+  return launch(backend, tables.merge(spec, { user = ("%d:%d"):format(owner.uid, owner.gid) }), options)
+end
