@@ -3,6 +3,7 @@
 # make test       the same set-up, then the specs under ASan and UBSan; SPEC=tests/x_spec.lua picks one
 # make test-python  the same set-up, then the tests of the Python package and the MCP server; ARGS go to pytest
 # make test-engines  the behaviour suite on Docker, Podman and gVisor, and the aarch64 guest; ENGINES=... picks some
+# make test-kubernetes  the behaviour suite on a private two-node cluster, or on MOONPIT_TEST_CONTEXT
 # make bench      the same set-up, then the benchmarks; make figures writes their results into docs/performance.md
 # make test-faults  every variant of the fault specs; make soak looks for leaks in a long run
 # make fuzz       each fuzz target for FUZZ_SECONDS; FUZZ=name picks one
@@ -186,7 +187,7 @@ build/wheel/moonpit: build/gen/guests.o build/gen/wheel/modules.o build/gen/sour
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 WITH_IMAGES := scripts/images.sh --build && scripts/engine.sh with scripts/images.sh --
 
-.PHONY: demo bench bench-environment figures test test-engines test-python python-environment
+.PHONY: demo bench bench-environment figures test test-engines test-kubernetes test-python python-environment
 demo: SCRIPT := scripts/examples/main_job.lua
 bench: SCRIPT := scripts/bench/main.lua
 # SWE-ReX publishes its server on every address, which a private Docker keeps inside its own network.
@@ -216,6 +217,12 @@ test-engines:
 	@scripts/setup.sh test $(if $(filter arm64,$(or $(ENGINES),arm64)),cross)
 	@$(MAKE) -s $(JOBS) all
 	$(Q)scripts/test-engines.sh $(ENGINES)
+
+# Docker is there too, for the snapshots that go from one to the other.
+test-kubernetes:
+	@scripts/setup.sh test kubernetes
+	@$(MAKE) -s $(JOBS) all
+	$(Q)$(WITH_IMAGES) scripts/cluster.sh with scripts/test-kubernetes.sh $(SPEC)
 
 test-python: python-environment
 	@scripts/setup.sh demo

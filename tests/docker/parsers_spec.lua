@@ -8,7 +8,7 @@ local function mutate(bytes, donor)
 end
 
 describe("a parser keeps its properties:", function()
-  for _, name in ipairs { "engine_address", "engine_stream", "image_reference", "json", "size" } do
+  for _, name in ipairs { "engine_address", "engine_stream", "image_reference", "json", "pod", "pod_stream", "size" } do
     it(name, function()
       local target = require("tests.fuzz." .. name)
       math.randomseed(3)

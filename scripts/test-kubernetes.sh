@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Tests moonpit on the cluster that scripts/cluster.sh has set up. `make test-kubernetes` calls this inside that.
+#
+#   test-kubernetes.sh [SPEC...]   those, or else the behaviour suite and all that only a cluster does
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+cd "$(dirname "$0")/.."
+
+(($# == 0)) || exec scripts/test.sh --quick "$@"
+
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+mapfile -t behaviour < <(grep -v '^#' tests/behaviour.list)
+status=0
+# These wait for pods more than they compute.
+TEST_JOBS=$(($(nproc) + 4)) scripts/test.sh --quick tests/kubernetes/live/{pods,errors,role}.lua "${behaviour[@]}" |
+  tee "$log" || status=1
+summaries=$(tail -n 1 "$log") failures=$(<build/failures.log)
+scripts/test.sh --quick tests/kubernetes/live/node_loss.lua | tee "$log" || status=1
+[[ -z $failures ]] || echo "$failures" >>build/failures.log
+{ echo "$summaries" && tail -n 1 "$log"; } | add_summaries
+exit "$status"
