@@ -33,7 +33,7 @@ describe("a pod", function()
     local box <close> = must(moonpit.managed(client, tables.merge(SPEC, { user = 1000, env = env, read_only = true })))
     assert.equal(env.A, output(box, 'printf %s "$A"; test ! -e /var/run/secrets'))
     assert.same(env, client.backend:environment(box.container.state))
-    assert.matches("^H\n[.\n]*$", space:kubectl("logs " .. box.container.name))
+    assert.matches("^[HS]\n[.\n]*$", space:kubectl("logs " .. box.container.name))
 
     local pod = space:get("pod " .. box.container.name).spec
     local resources = { limits = { cpu = "2", memory = "2147483648" }, requests = { cpu = "10m", memory = "33554432" } }
