@@ -2,7 +2,7 @@
 # A throw-away Kubernetes cluster of two nodes, node1 and node2, that holds the test images.
 #
 #   cluster.sh with COMMAND...    start one, run COMMAND against it, and stop it
-#   cluster.sh start [DIR]        start one in a new or empty folder, and print that folder
+#   cluster.sh start DIR          start one in the new or empty folder DIR
 #   cluster.sh in DIR COMMAND...  run COMMAND against it
 #   cluster.sh stop DIR           end it and what runs in its network, and remove DIR
 #   cluster.sh cut|mend NODE      from within COMMAND: take a node's link down, or bring it up
@@ -19,7 +19,7 @@
 #
 # No controller reads a NetworkPolicy. Instead, every pod is isolated as if a deny-all policy selected it.
 #
-# To use a cluster of your own, set KUBECONFIG and MOONPIT_TEST_CONTEXT=NAME. `with` then starts nothing, and COMMAND
+# To use a cluster of your own, name a context in MOONPIT_TEST_CONTEXT. `with` then starts nothing, and COMMAND
 # sees only that context. The test images and TEST_KUBERNETES_ENFORCES are then for you to supply.
 set -euo pipefail
 scripts=$(realpath -- "$(dirname "$0")")
@@ -38,11 +38,9 @@ use_folder() {
   cgroup=moonpit-cluster-$(sha256sum <<<"$dir" | cut -c1-12)
 }
 
-new_folder() { mktemp -d "${TMPDIR:-/var/tmp}/moonpit.XXXXXX"; }
-
 # Fills the cache, and sets `images` and `pids_limit`.
 prepare() {
-  local hint='name a cluster of your own with KUBECONFIG and MOONPIT_TEST_CONTEXT' program
+  local hint='name a cluster of your own with MOONPIT_TEST_CONTEXT' program
   ((EUID == 0)) || die "a private cluster needs root; or $hint"
   [[ ! -e /sys/fs/cgroup/cgroup.controllers ]] || die "a private cluster needs cgroups v1; $hint"
   for program in containerd ctr runc ip nft openssl "$CNI_PLUGINS/ptp"; do
@@ -97,29 +95,28 @@ stop() {
 
 with_private_cluster() {
   prepare
-  use_folder "$(new_folder)"
+  use_folder "$(watched_folder)"
   say "Starting a private cluster in $dir; it is removed afterwards"
   start
   find_entry
-  run_then stop "${entry[@]}" "$@"
+  run_inside "$@"
 }
 
-forget_context() { rm -rf "$dir"; }
-
 with_named_cluster() {
-  [[ -n ${KUBECONFIG:-} ]] || die "MOONPIT_TEST_CONTEXT needs KUBECONFIG too: ~/.kube/config is never assumed"
   have kubectl || use_kubernetes
-  dir=$(new_folder)
-  trap forget_context EXIT
+  use_folder "$(watched_folder)"
+  claim_folder moonpit-cluster ''
+  trap stop EXIT
   kubectl config view --minify --flatten --context "$MOONPIT_TEST_CONTEXT" >"$dir/kubeconfig" ||
-    die "cannot read the context $MOONPIT_TEST_CONTEXT from KUBECONFIG=$KUBECONFIG"
-  run_then forget_context env -u TEST_CLUSTER "KUBECONFIG=$dir/kubeconfig" TEST_BACKEND=kubernetes "$@"
+    die "cannot read the context $MOONPIT_TEST_CONTEXT from ${KUBECONFIG:-$HOME/.kube/config}"
+  entry=(env -u TEST_CLUSTER "KUBECONFIG=$dir/kubeconfig" TEST_BACKEND=kubernetes)
+  run_inside "$@"
 }
 
 # set_link NODE up|down
 set_link() {
   [[ -n ${TEST_CLUSTER:-} ]] || die "only a command that runs against a private cluster can cut or mend a node"
-  [[ $1 =~ ^[a-z0-9]+$ && " ${NODES[*]} " == *" $1 "* ]] || die "the node must be one of ${NODES[*]}, not '$1'"
+  is_among "$1" "${NODES[@]}" || die "the node must be one of ${NODES[*]}, not '$1'"
   use_folder "$TEST_CLUSTER"
   find_holder || die "no cluster runs in $dir"
   nsenter --target "$holder" --net ip link set dev "$1" "$2"
@@ -131,12 +128,11 @@ case ${1:-}:$(($# > 3 ? 3 : $#)) in
   with:[23])
     if [[ -n ${MOONPIT_TEST_CONTEXT:-} ]]; then with_named_cluster "${@:2}"; else with_private_cluster "${@:2}"; fi
     ;;
-  start:[12])
+  start:2)
     prepare
-    use_folder "${2:-$(new_folder)}"
+    use_folder "$2"
     start
     trap - EXIT
-    echo "$dir"
     ;;
   in:3)
     use_folder "$2"

@@ -18,6 +18,9 @@ die() {
 
 have() { command -v "$1" >/dev/null; }
 
+# is_among WORD CHOICE...
+is_among() { [[ $1 != *' '* && " ${*:2} " == *" $1 "* ]]; }
+
 # Prints the calling script's opening comment.
 usage() {
   sed -n '2,/^[^#]/s/^# \?//p' "$0" >&2
@@ -87,7 +90,7 @@ engine_api() {
 
 engine_answers() { engine_api /_ping --fail --max-time 10 >/dev/null 2>&1; }
 
-is_engine_kind() { [[ $1 =~ ^[a-z0-9]+$ && " ${ENGINE_KINDS[*]} " == *" $1 "* ]]; }
+is_engine_kind() { is_among "$1" "${ENGINE_KINDS[@]}"; }
 
 # Succeeds if this run has to start an engine of its own. One that was asked for by name is never replaced.
 needs_private_engine() {

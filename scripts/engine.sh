@@ -88,11 +88,11 @@ stop() {
 
 with() {
   needs_private_engine || exec "$@"
-  use_folder "$(mktemp -d "${TMPDIR:-/var/tmp}/moonpit.XXXXXX")"
+  use_folder "$(watched_folder)"
   say "Starting a private engine in $dir; it is removed afterwards"
   start "${MOONPIT_ENGINE:-}"
   find_entry
-  run_then stop "${entry[@]}" "$@"
+  run_inside "$@"
 }
 
 exit_on_signals

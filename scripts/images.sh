@@ -53,8 +53,10 @@ tarball() { echo "$CACHE/$1-$(recipe "$1").tar"; }
 
 # A subshell, so that its trap and umask end with it. The rename keeps a half-built tar out of the cache.
 build_root() (
-  [[ ! -f $(tarball "$1") ]] || exit 0
   mkdir -p "$CACHE"
+  exec {lock}>"$CACHE/$1.lock"
+  flock "$lock"
+  [[ ! -f $(tarball "$1") ]] || exit 0
   scratch=$(mktemp -d "$CACHE/building.XXXXXX")
   trap 'rm -rf "$scratch"' EXIT
   say "Building the image moonpit-test/$1 (once; it is kept in $CACHE)"

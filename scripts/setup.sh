@@ -114,7 +114,7 @@ list=false
 if [[ ${1:-} == --list ]]; then list=true && shift; fi
 jobs=("$@")
 (($#)) || usage
-for job in "${jobs[@]}"; do [[ $job =~ ^(build|demo|test|kubernetes|cross|python|fuzz|lint)$ ]] || usage; done
+for job in "${jobs[@]}"; do is_among "$job" build demo test kubernetes cross python fuzz lint || usage; done
 
 find_missing
 if $list; then
@@ -129,4 +129,4 @@ else
     find_missing
   done
 fi
-if ! $list && [[ " ${jobs[*]} " == *" kubernetes "* && -z ${MOONPIT_TEST_CONTEXT:-} ]]; then use_kubernetes; fi
+if ! $list && is_among kubernetes "${jobs[@]}" && [[ -z ${MOONPIT_TEST_CONTEXT:-} ]]; then use_kubernetes; fi

@@ -98,6 +98,16 @@ describe("set-up:", function()
       end)
     end
 
+    it("is removed after the script itself is killed", function()
+      local output, status = try [[
+        TMPDIR="$scratch" MOONPIT_ENGINE=private scripts/engine.sh with sh -ec '
+          echo "daemon $(cat "$TMPDIR"/moonpit.*/pid)"; kill -KILL $PPID; exec sleep 60'
+      ]]
+      assert.equal(137, status, output)
+      sh [[timeout 60 sh -c 'while [ "$(ls -A "$0")" ]; do sleep 0.1; done' "$scratch"]]
+      assert_gone(assert(output:match "daemon (%d+)", output))
+    end)
+
     it("is not started when an engine answers", function()
       assert.equal(sh 'echo "${DOCKER_HOST:-}"', sh [[scripts/engine.sh with sh -c 'echo "${DOCKER_HOST:-}"']])
     end)

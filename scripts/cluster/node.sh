@@ -71,7 +71,8 @@ restrict_oom_score_adj = true
 disable_apparmor = true
 cni = { bin_dir = "$CNI_PLUGINS", conf_dir = "/run/cni" }
 END
-  daemon "$node-containerd" containerd --config /run/containerd.toml
+  # There is no route to a registry. With a proxy on a closed port, a pull does not even look for one.
+  daemon "$node-containerd" env HTTPS_PROXY=http://127.0.0.1:1 containerd --config /run/containerd.toml
   await test -S /run/containerd/containerd.sock
 }
 

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154  # the script that sources this sets dir and cgroup
+# shellcheck shell=bash disable=SC2154  # the script that sources this sets dir, cgroup and entry
 # The life of a folder with namespaces and cgroups of its own. engine.sh and cluster.sh source this.
 #
 # One process, the holder, keeps the namespaces, so they can be found even after a daemon has died. Its start time is
@@ -54,15 +54,17 @@ empty_namespace() {
 
 # Kills what is in the cgroups named $cgroup and removes them, and succeeds once there were none.
 remove_cgroups() {
-  local group status=0
-  while read -r group; do
-    status=1
-    xargs --no-run-if-empty kill -KILL <"$group/cgroup.procs" || true
+  local groups group members
+  mapfile -t groups < <(find /sys/fs/cgroup -depth -type d \( -name "$cgroup" -o -path "*/$cgroup/*" \))
+  ((${#groups[@]})) || return 0
+  for group in "${groups[@]}"; do
+    mapfile -t members <"$group/cgroup.procs" || continue
+    ((${#members[@]} == 0)) || kill -KILL "${members[@]}" || true
     # Under cgroups v1 a paused container does not die until it is thawed.
     [[ ! -e $group/freezer.state ]] || echo THAWED >"$group/freezer.state"
-    rmdir "$group" || true
-  done < <(find /sys/fs/cgroup -depth -type d \( -name "$cgroup" -o -path "*/$cgroup/*" \))
-  return $status
+  done
+  printf '%s\0' "${groups[@]}" | xargs --null rmdir || true
+  return 1
 } 2>/dev/null
 
 holder_gone() { ! find_holder; }
@@ -74,12 +76,24 @@ exit_on_signals() {
   trap 'exit 143' TERM
 }
 
-# run_then CLEANUP COMMAND...: runs COMMAND, and leaves CLEANUP for the script's end, however that comes.
-# shellcheck disable=SC2064  # $1 is meant to be expanded now
-run_then() {
+# Makes a folder for one `with`. No trap runs after SIGKILL, so a watcher in a session of its own then calls the
+# script's `stop`. It ends with the folder.
+watched_folder() {
+  local folder apart=()
+  # The `stop` of an enclosing engine or cluster kills all that is in its network.
+  ((EUID)) || apart=(unshare --net)
+  folder=$(mktemp -d "${TMPDIR:-/var/tmp}/moonpit.XXXXXX")
+  # shellcheck disable=SC2016  # the inner shell expands these
+  setsid --fork "${apart[@]}" sh -c 'while [ -e "$2" ] && [ -e "/proc/$1/exe" ]; do sleep 0.5; done
+    rmdir "$2" || exec "$0" stop "$2"' "$0" $$ "$folder" </dev/null &>/dev/null
+  echo "$folder"
+}
+
+# run_inside COMMAND...: runs it after the words in `entry`, and leaves `stop` for the script's end.
+run_inside() {
   # In the background, since bash runs no trap while it waits for a foreground command.
-  env --default-signal=INT,QUIT "${@:2}" <&0 &
-  trap "kill $! 2>/dev/null || true; $1" EXIT
+  env --default-signal=INT,QUIT "${entry[@]}" "$@" <&0 &
+  trap 'kill $! 2>/dev/null || true; stop' EXIT
   wait $!
-  trap "$1" EXIT
+  trap stop EXIT
 }
