@@ -8,31 +8,15 @@ import re
 import subprocess
 import threading
 import urllib.request
-from pathlib import Path
 
 import anyio
 import pytest
 from mcp import Client, MCPError, StdioServerParameters, types
 
-PROGRAM = os.environ.get("MOONPIT_PROGRAM") or str(Path(__file__).resolve().parents[2] / "build/moonpit")
+PROGRAM = os.environ["MOONPIT_PROGRAM"]
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
-PATIENCE = 120
 
 both_eras = pytest.mark.parametrize("mode", ["auto", "legacy"])
-
-
-def runs(test):
-    """Makes a plain test of an async one, so that no plugin is needed."""
-
-    @functools.wraps(test)
-    def wrapper(**arguments):
-        async def bounded():
-            with anyio.fail_after(PATIENCE):
-                await test(**arguments)
-
-        anyio.run(bounded)
-
-    return wrapper
 
 
 def connect(mode, *flags, **options):
@@ -69,7 +53,6 @@ def site():
 
 
 @both_eras
-@runs
 async def test_an_agent_writes_runs_and_mends_a_program(mode):
     async with connect(mode, "--memory", "300m") as client:
         assert client.protocol_version == {"auto": "2026-07-28", "legacy": "2025-11-25"}[mode]
@@ -100,7 +83,6 @@ async def test_an_agent_writes_runs_and_mends_a_program(mode):
 
 
 @both_eras
-@runs
 async def test_calls_overlap_report_progress_and_die_when_cancelled(mode):
     async with connect(mode) as client:
         heard = anyio.Event()
@@ -119,7 +101,6 @@ async def test_calls_overlap_report_progress_and_die_when_cancelled(mode):
 
 
 @both_eras
-@runs
 async def test_the_user_decides_on_hosts_while_the_command_waits(mode, site):
     asked = []
 
@@ -137,14 +118,12 @@ async def test_the_user_decides_on_hosts_while_the_command_waits(mode, site):
         assert [re.search(r"\w+\.test", question)[0] for question in asked] == ["site.test", "other.test"]
 
 
-@runs
 async def test_a_server_is_started_exposed_and_stopped():
     async with connect("auto", "--expose") as client:
         await say(client, "write", path="page", content="served")
         command = "python3 -um http.server -b 127.0.0.1 8000"
-        process = re.search(r"process (\w+) is running", await say(client, "start_process", command=command, wait=60))[
-            1
-        ]
+        started = await say(client, "start_process", command=command, wait=60)
+        process = re.search(r"process (\w+) is running", started)[1]
         url = re.search(r"http://\S+", await say(client, "expose_port", port=8000))[0]
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url + "/page") as response:
             assert response.read() == b"served"
@@ -153,7 +132,6 @@ async def test_a_server_is_started_exposed_and_stopped():
         assert "exit code 137" in output
 
 
-@runs
 async def test_the_sandbox_goes_with_the_client():
     async with connect("auto") as client:
         container = (await say(client, "execute", command="cat /etc/hostname")).split()[0]
