@@ -10,6 +10,8 @@ source "$(dirname "$0")/common.sh"
 cd "$(dirname "$0")/.."
 
 environment=$(scripts/python-env.sh)
+# Without bytecode, each process spends seconds on compiling deepagents and what it imports.
+unset PYTHONDONTWRITEBYTECODE
 # A file's tests share sandboxes, so each file stays with one worker.
-(($#)) || set -- --numprocesses 3 --dist loadfile tests/python
+(($#)) || set -- --numprocesses 3 --dist loadfile --no-loadscope-reorder tests/python
 exec "$environment/bin/python" -m pytest --config-file tests/python/pytest.ini "$@"

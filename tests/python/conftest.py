@@ -34,3 +34,8 @@ def pytest_configure(config):
         XDG_STATE_HOME=f"{home}/state",
     )
     sys.path.insert(0, str(SOURCE))
+
+
+def pytest_collection_modifyitems(items):
+    """The installs take longer than all the rest, so they start first."""
+    items.sort(key=lambda item: item.path.name != "test_install.py")

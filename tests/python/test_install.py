@@ -73,7 +73,7 @@ def repository(tmp_path):
     """The working tree as a repository of its own, so that what is not yet committed counts too."""
     folder = tmp_path / "repository"
     for name in ("core", "lua", "scripts"):
-        shutil.copytree(ROOT / name, folder / name)
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in (".gitignore", "LICENSE", "Makefile"):
         shutil.copy(ROOT / name, folder)
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
