@@ -102,6 +102,7 @@ nodeLeaseDurationSeconds: 16
 nodeStatusUpdateFrequency: 5s
 kubeAPIQPS: 500
 kubeAPIBurst: 1000
+registryPullQPS: 0
 END
   # It would back off for seconds from an API that is not there yet.
   await test -e "$dir/api-ready"
