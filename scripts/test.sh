@@ -31,7 +31,7 @@ export UBSAN_OPTIONS="print_stacktrace=1:log_path=$scratch/report${UBSAN_OPTIONS
 # The program would apply the user's own policy and defaults to every spec.
 export XDG_CONFIG_HOME=$scratch/config XDG_STATE_HOME=$scratch/state
 for name in "${!MOONPIT_@}"; do unset "$name"; done
-[[ ${TEST_BACKEND:-} != kubernetes ]] || export MOONPIT_BACKEND=kubernetes MOONPIT_ENFORCES=${TEST_KUBERNETES_ENFORCES:-}
+[[ ! ${TEST_BACKEND:-} ]] || export MOONPIT_BACKEND=$TEST_BACKEND MOONPIT_ENFORCES=${TEST_KUBERNETES_ENFORCES:-}
 
 # Specs run make themselves.
 unset MAKEFLAGS MAKELEVEL MFLAGS

@@ -238,7 +238,9 @@ local function take(client, state, spec, settings, options)
   local container = Container.new(client, found, spec)
   verify(client, spec, container)
   sandboxes.admit(container, settings)
-  if found.status ~= "running" and not client.backend.can_restart then found = await_or_remove(client.backend, found) end
+  if found.status ~= "running" and not client.backend.can_restart then
+    found = await_or_remove(client.backend, found)
+  end
   if not found then return nil end
   local stopped = found.status ~= "running" and found.status ~= "paused"
   local root = paths.resolve("/", settings.working_dir or found.working_dir or "/")

@@ -8,7 +8,19 @@ local moonpit = require "moonpit"
 
 local IMAGE = "moonpit-test/debian"
 -- Memory comes first, before the others have grown the heap.
-local PARTS = { "memory", "files", "snapshots", "terminal", "egress", "ports", "stepping", "pool", "peers", "scaling" }
+local PARTS = {
+  "memory",
+  "files",
+  "snapshots",
+  "terminal",
+  "egress",
+  "ports",
+  "stepping",
+  "pool",
+  "kubernetes",
+  "peers",
+  "scaling",
+}
 
 local client <close> = assert(moonpit.connect())
 local engine = client.backend:info()

@@ -7,6 +7,9 @@ local moonpit = require "moonpit"
 
 local ROUNDS, REPEATS, TARGET = 30, 20, 25
 local CROWD, LARGE = 30, 64 << 20
+local PSS = "for pid in %s; do cat /proc/$pid/smaps_rollup; done 2>&- | awk '/^Pss:/ { n += $2 } END { print n }'"
+local LIVE_HEAP = "kubectl get --raw '/debug/pprof/heap?gc=1&debug=1' | "
+  .. "awk '/^# (HeapAlloc|Stack) = / { n += $4 } END { print n }'"
 local SPEC = { image = arg[1] }
 
 local client <close> =
@@ -41,15 +44,21 @@ local function compare_calls(box)
     assert(pod_exec(box, { "sh", "-c", "echo 42" }) == "42\n")
   end)
   measure.compare("a command, against one pod exec", ours, theirs, TARGET)
-  measure.compare("a command, against kubectl exec", measure.medians(ROUNDS // 3, REPEATS, command, function()
-    local kubectl <close> = assert(io.popen(("kubectl exec %s -- sh -c 'echo 42'"):format(box.container.name)))
-    assert(kubectl:read("a") == "42\n")
-  end))
-  measure.compare("a 4 KiB read, against one pod exec", measure.medians(ROUNDS, REPEATS, function()
-    assert(assert(box:read("page")).content == content)
-  end, function()
-    assert(pod_exec(box, { "cat", "page" }) == content)
-  end))
+  measure.compare(
+    "a command, against kubectl exec",
+    measure.medians(ROUNDS // 3, REPEATS, command, function()
+      local kubectl <close> = assert(io.popen(("kubectl exec %s -- sh -c 'echo 42'"):format(box.container.name)))
+      assert(kubectl:read("a") == "42\n")
+    end)
+  )
+  measure.compare(
+    "a 4 KiB read, against one pod exec",
+    measure.medians(ROUNDS, REPEATS, function()
+      assert(assert(box:read("page")).content == content)
+    end, function()
+      assert(pod_exec(box, { "cat", "page" }) == content)
+    end)
+  )
 end
 
 ---@param box moonpit.Sandbox
@@ -65,25 +74,27 @@ local function time_transfers(box)
   measure.report("64 MiB up, and down", ("%s, %s"):format(measure.duration(up), measure.duration(down)))
 end
 
---- The KiB that this process, the API server and the nodes' processes hold, the last two if they are on this machine.
+---@param script string
+---@return number
+local function number_from(script)
+  local shell <close> = assert(io.popen(script))
+  return assert(shell:read("n"))
+end
+
+--- The KiB that are held by this process, by the API server, and by what a node runs for its pods.
 ---@return { host: number, server: number, nodes: number }
 local function memory()
-  local function total(select)
-    local script = "for pid in %s; do cat /proc/$pid/smaps_rollup; done | awk '/^Pss:/ { n += $2 } END { print n + 0 }'"
-    local shell <close> = assert(io.popen(script:format(select)))
-    return shell:read("n")
-  end
-  local function of_cluster(names)
-    local ours = '[ "$(sed -n "s/.*:memory://p" /proc/$pid/cgroup | grep -c moonpit-cluster)" = 0 ] || echo $pid'
-    return total(("$(for pid in $(pgrep '%s'); do %s; done)"):format(names, ours))
-  end
   collectgarbage()
-  local nodes = of_cluster("^(kubelet|containerd|pause|sleep|guest-)")
-  return { host = total("$PPID"), server = of_cluster("^kube-apiserver"), nodes = nodes }
+  return {
+    host = number_from(PSS:format("$PPID")),
+    server = number_from(LIVE_HEAP) / 1024,
+    nodes = number_from(PSS:format("$(pgrep '^(kubelet|containerd|pause|sleep|guest-)')")),
+  }
 end
 
 local function time_crowd()
-  local before, tasks, began = memory(), {}, moonpit.now()
+  local before = memory()
+  local tasks, began = {}, moonpit.now()
   for index = 1, CROWD do
     tasks[index] = moonpit.task(start)
   end

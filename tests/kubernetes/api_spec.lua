@@ -43,7 +43,8 @@ end
 
 describe("an API server's #mock", function()
   support.behaves("pages are followed through a 429, and from the start again once they have expired", function()
-    local replies = { page("t 1", pod "old"), { status = 410 }, page("t2", pod "a"), THROTTLED, page("t3"), page(nil, pod "b") }
+    local replies =
+      { page("t 1", pod "old"), { status = 410 }, page("t2", pod "a"), THROTTLED, page("t3"), page(nil, pod "b") }
     serving({ { "GET " .. PODS, table.unpack(replies) } }, function(provisioner, mock)
       assert.same({ "a", "b" }, names(provisioner:list()))
       local tokens = {}

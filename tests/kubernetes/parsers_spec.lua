@@ -41,12 +41,18 @@ it("quantities are compared by value", function()
   for left, right in pairs { ["2000m"] = "2", ["2147483648"] = "2Gi", ["1e3"] = "1k", ["0.5"] = "500m" } do
     assert.is_true(quantity.equal(left, right), left)
   end
-  assert.same({ false, false, false }, { quantity.equal("1G", "1Gi"), quantity.equal("1", "999m"), quantity.equal("1") })
+  assert.same(
+    { false, false, false },
+    { quantity.equal("1G", "1Gi"), quantity.equal("1", "999m"), quantity.equal("1") }
+  )
 end)
 
 it("a selector holds by its labels and all of its terms", function()
   local function selects(operator, key, ...)
-    return guarantees.selects({ matchExpressions = { { key = key, operator = operator, values = { ... } } } }, { a = "1" })
+    return guarantees.selects(
+      { matchExpressions = { { key = key, operator = operator, values = { ... } } } },
+      { a = "1" }
+    )
   end
   assert.same({ true, false, false }, { selects("In", "a", "1"), selects("In", "a", "2"), selects("In", "b", "1") })
   assert.same({ false, true, true }, { selects("NotIn", "a", "1"), selects("NotIn", "a", "2"), selects("NotIn", "b") })

@@ -53,7 +53,11 @@ local function require_node(state, seconds)
   local scheduled = states.condition(state.details, "PodScheduled")
   if scheduled.status ~= "False" then return end
   local message = "no node has taken the pod in %g s: %s; add nodes, delete some sandboxes, or raise schedule_timeout"
-  errors.raise("EngineError", message:format(seconds, words_of(scheduled)), { code = "unschedulable", retryable = true })
+  errors.raise(
+    "EngineError",
+    message:format(seconds, words_of(scheduled)),
+    { code = "unschedulable", retryable = true }
+  )
 end
 
 --- A volume that cannot be mounted, or a runtime that a node lacks, shows only in an event.
@@ -84,7 +88,8 @@ function arrival.await(api, created, patience, on_slow)
     is_slow = true
     on_slow()
   end
-  local state = pods.follow(api, created, began + math.min(patience.schedule_timeout, patience.start_timeout), has_arrived)
+  local state =
+    pods.follow(api, created, began + math.min(patience.schedule_timeout, patience.start_timeout), has_arrived)
   state = pods.follow(api, state, began + patience.start_timeout, has_arrived)
   if not state or state.status == "removing" then
     error(errors.SandboxGoneError("the pod was deleted before it started; retry", { retryable = true }))

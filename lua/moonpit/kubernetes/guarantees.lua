@@ -48,7 +48,12 @@ function guarantees.require(spec, enforced)
   if guarantees.is_isolated(spec) and not enforced.network_policy then
     local problem = "%s needs a network plugin that enforces NetworkPolicy, and some accept one and ignore it"
     problem = problem:format(spec.egress and "egress" or 'network_mode = "none"')
-    refuse("network_mode", problem, "network_policy", 'network_mode = "bridge"' .. (spec.egress and ", no egress" or ""))
+    refuse(
+      "network_mode",
+      problem,
+      "network_policy",
+      'network_mode = "bridge"' .. (spec.egress and ", no egress" or "")
+    )
   end
   local wanted, stated = spec.pids_limit, enforced.pod_pids_limit
   if wanted and (stated or math.huge) > wanted then

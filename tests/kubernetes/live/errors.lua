@@ -95,7 +95,10 @@ describe("an evicted pod", function()
     local _ <close> = tables.guard(function()
       space:kubectl(("patch pod %s -p '%s'"):format(name, '{"metadata":{"finalizers":null}}'))
     end)
-    space:create({ apiVersion = "policy/v1", kind = "Eviction", metadata = { name = name } }, "pods/" .. name .. "/eviction")
+    space:create(
+      { apiVersion = "policy/v1", kind = "Eviction", metadata = { name = name } },
+      "pods/" .. name .. "/eviction"
+    )
     assert.is_true(fails("evicted", nil, busy:wait(60).error):is("SandboxGoneError"))
     fails("evicted", box:read("a"))
   end)
@@ -111,7 +114,8 @@ describe("a cluster's guarantees", function()
     assert.same({ "pids_limit" }, refusal("not_enforced", { enforces = "network_policy,pod_pids_limit=513" }).fields)
 
     local client <close> = support.connect(silent)
-    local box <close> = must(moonpit.managed(client, tables.merge(SPEC, { network_mode = "bridge", pids_limit = false })))
+    local box <close> =
+      must(moonpit.managed(client, tables.merge(SPEC, { network_mode = "bridge", pids_limit = false })))
     assert.is_nil(box.container.labels["moonpit.network"])
   end)
 
@@ -120,7 +124,12 @@ describe("a cluster's guarantees", function()
     local here = { namespace = space.name }
     local function policy(name, selector, egress)
       local spec = { podSelector = selector, policyTypes = { "Egress" }, egress = egress }
-      space:create { apiVersion = "networking.k8s.io/v1", kind = "NetworkPolicy", metadata = { name = name }, spec = spec }
+      space:create {
+        apiVersion = "networking.k8s.io/v1",
+        kind = "NetworkPolicy",
+        metadata = { name = name },
+        spec = spec,
+      }
     end
     policy("for-others", { matchExpressions = { { key = "moonpit.network", operator = "DoesNotExist" } } }, { {} })
     policy("for-a-team", { matchLabels = { team = "web" } }, { {} })

@@ -41,9 +41,12 @@ declare("30 sandboxes spread over two nodes, and those of a lost one resume on t
   end
   assert(#lost >= 2 and #lost <= COUNT - 2, ("%d of them are on %s"):format(#lost, LOST))
   local busy <close> = cluster.keep_busy(lost[1])
-  local spared <close> = must(moonpit.managed(space:connect(cluster.adjusting(function(pod)
-    pod.spec.nodeName = "node1"
-  end)), cluster.SPEC))
+  local spared <close> = must(moonpit.managed(
+    space:connect(cluster.adjusting(function(pod)
+      pod.spec.nodeName = "node1"
+    end)),
+    cluster.SPEC
+  ))
   local quiet <close> = cluster.keep_busy(spared)
 
   assert.same({ "", 0 }, { support.shell("scripts/cluster.sh cut " .. LOST) })
@@ -64,7 +67,8 @@ declare("30 sandboxes spread over two nodes, and those of a lost one resume on t
 
   for_each(COUNT, function(index)
     local box <close> = must(moonpit.resume(client, states[index]))
-    local expected = node_of(boxes[index]) == LOST and { "restored", index .. "\n" } or { "running", index .. "\nnewer\n" }
+    local expected = node_of(boxes[index]) == LOST and { "restored", index .. "\n" }
+      or { "running", index .. "\nnewer\n" }
     assert.same(expected, { box.resumed, output(box, "cat note") })
     assert.equal("node1", node_of(box))
   end)

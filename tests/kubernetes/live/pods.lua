@@ -43,7 +43,12 @@ describe("a pod", function()
 
   support.it("runs in the RuntimeClass that `runtime` names, under the pids limit that was stated", function()
     local space <close> = cluster.namespace()
-    space:create { apiVersion = "node.k8s.io/v1", kind = "RuntimeClass", metadata = { name = space.name }, handler = "runc" }
+    space:create {
+      apiVersion = "node.k8s.io/v1",
+      kind = "RuntimeClass",
+      metadata = { name = space.name },
+      handler = "runc",
+    }
     local _ <close> = tables.guard(function()
       space:kubectl("delete runtimeclass " .. space.name)
     end)
@@ -67,7 +72,10 @@ describe("a pod", function()
     fails("NotFoundError", provisioner:find(metadata.name))
 
     local patch = '{"spec":{"containers":[{"name":"sandbox","resources":{"limits":{"cpu":"1"}}}]}}'
-    assert.equal(0, select(2, support.shell(("kubectl patch pod %s --subresource resize -p '%s'"):format(metadata.name, patch))))
+    assert.equal(
+      0,
+      select(2, support.shell(("kubectl patch pod %s --subresource resize -p '%s'"):format(metadata.name, patch)))
+    )
     assert.same({ "cpus" }, fails("SpecMismatchError", provisioner:get_or_create(spec)).fields)
   end)
 
@@ -145,7 +153,10 @@ describe("a resume", function()
     must(first:close())
 
     local second <close> = must(moonpit.resume(client, state))
-    assert.same({ "restored", "docker\n700 1000\n" }, { second.resumed, output(second, "cat link; stat -c '%a %u' d/note") })
+    assert.same(
+      { "restored", "docker\n700 1000\n" },
+      { second.resumed, output(second, "cat link; stat -c '%a %u' d/note") }
+    )
     output(second, "echo kubernetes >>link")
     must(second:snapshot(folder.path .. "/2.tar.gz"))
     local third <close> = must(moonpit.resume(docker, must(second:state())))
