@@ -31,8 +31,9 @@ end
 
 ---@param problem string a format
 ---@param ... any
+---@return any nothing since it raises
 function Entry:fail(problem, ...)
-  errors.raise("EngineError", self.where .. ": " .. problem:format(...), { code = "bad_config" })
+  error(errors.EngineError(self.where .. ": " .. problem:format(...), { code = "bad_config" }))
 end
 
 ---@private
@@ -139,7 +140,7 @@ function Entry:pem(key, fault_of)
   if self:word(key) then self:fail("it has both %s and %s-data; remove one", key, key) end
   local bytes = core.from_base64((data:gsub("[ \t\r\n]", "")))
   local content = bytes and encoding.decode(bytes)
-  local fault = not content and "is not base64" or fault_of(content)
+  local fault = not content and "is not base64" or fault_of(assert(content))
   if data == "DATA+OMITTED" or data == "REDACTED" then fault = "was left out; use `kubectl config view --raw`" end
   if fault then self:fail("%s-data %s", key, content and fault or fault .. "; copy the whole value again") end
   return function()

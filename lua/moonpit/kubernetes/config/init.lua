@@ -57,8 +57,9 @@ end
 
 ---@param message string a format
 ---@param ... any
+---@return any nothing since it raises
 local function fail(message, ...)
-  errors.raise("EngineError", message:format(...), { code = "bad_config" })
+  error(errors.EngineError(message:format(...), { code = "bad_config" }))
 end
 
 ---@param name string?

@@ -1,8 +1,8 @@
 -- An exec credential plugin. Its arguments and all that it prints may be secret, so no error quotes them.
 local Child = require "moonpit.net.child"
-local clock = require "moonpit.docker.clock"
 local core = require "moonpit.core"
 local credentials = require "moonpit.kubernetes.config.credentials"
+local dates = require "moonpit.base.dates"
 local encoding = require "moonpit.base.encoding"
 local errors = require "moonpit.errors"
 local json = require "moonpit.base.json"
@@ -85,8 +85,9 @@ end
 ---@return number expiry
 function Plugin:interpret(output)
   local answer = json.decode(encoding.decode(output))
-  local status = type(answer) == "table" and answer.status
+  local status = type(answer) == "table" and answer.status or nil
   if type(status) ~= "table" then self:fail("printed no ExecCredential as JSON") end
+  ---@cast status table
   if answer.apiVersion ~= self.version then
     self:fail("did not answer in " .. self.version, "set apiVersion to the one that it speaks")
   end
@@ -98,7 +99,7 @@ function Plugin:interpret(output)
   end
   local cert, key, stamp = given.clientCertificateData, given.clientKeyData, status.expirationTimestamp
   if not next(given) or (cert == nil) ~= (key == nil) then self:fail("gave no token, or half of a key pair") end
-  local expiry = stamp == nil and math.huge or clock.from_stamp(stamp)
+  local expiry = stamp == nil and math.huge or dates.from_stamp(stamp)
   if not expiry then self:fail("gave an expirationTimestamp that is not an RFC 3339 time") end
   return { authorization = given.token and "Bearer " .. given.token, cert_pem = cert, key_pem = key }, assert(expiry)
 end
