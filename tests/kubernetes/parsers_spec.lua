@@ -30,8 +30,8 @@ describe("a WebSocket", function()
   end)
 
   it("ends at a frame that no server may send", function()
-    local negative = "\x82\127\255\0\0\0\0\0\0\0"
-    for _, frame in ipairs { "\x81\0", "\xC2\0", "\x82\x80", "\x80\0", "\2\0\x82\0", "\9\0", "\x89\126\0\126", negative } do
+    local frames = { "\x81\0", "\xC2\0", "\x82\x80", "\x80\0", "\2\0\x82\0", "\9\0", "\x89\126\0\126" }
+    for _, frame in ipairs { "\x82\127\255\0\0\0\0\0\0\0", table.unpack(frames) } do
       assert.matches("garbled", stream.demultiplex(frame .. "\x82\2\1a", 1))
     end
   end)

@@ -127,7 +127,8 @@ return function(backend, spec, options)
   end)
   do
     local _ <close> = loop.shield() -- or a container could be made whose id nobody hears
-    local name, err = options.interim_name or spec.name, nil
+    local name = assert(options.interim_name or spec.name)
+    local err
     id, err = errors.attempt(create, backend, name, body)
     if not id then error(as_conflict(err, name)) end
   end

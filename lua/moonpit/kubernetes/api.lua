@@ -1,7 +1,6 @@
 -- Requests to a cluster's API server: retries, pages, watches and streams, and failures as typed errors.
 local Link = require "moonpit.kubernetes.link"
 local dates = require "moonpit.base.dates"
-local errors = require "moonpit.errors"
 local failures = require "moonpit.kubernetes.failures"
 local http = require "moonpit.net.http"
 local json = require "moonpit.base.json"
@@ -118,7 +117,7 @@ end
 ---@generic T
 ---@param resource string
 ---@param query table
----@param digest fun(item: table, now: integer?): T
+---@param digest fun(item: table, now: integer?): T?
 ---@return T[]
 ---@return integer? now by the server's clock
 function Api:list(resource, query, digest)

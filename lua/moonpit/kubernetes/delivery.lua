@@ -90,7 +90,7 @@ end
 ---@return string? problem
 function delivery.reach(api, state, guest, greet)
   local resident = delivery.resident(state)
-  local path = resident or "/tmp/.moonpit-" .. guest.name
+  local path = resident or ("/tmp/.moonpit-" .. guest.name)
   local greeted, problem = greet(exec(api, state, { path, "attach" }))
   if greeted or resident then return greeted, problem end
   local bytes = assert(core.guest(guest.architecture))

@@ -5,8 +5,8 @@ local loop = require "moonpit.loop"
 ---@class moonpit.Dialogue
 ---@field link moonpit.Link
 ---@field private heard string
----@field private complaints string
----@field private ended boolean?
+---@field package complaints string
+---@field package ended boolean?
 local Dialogue = {}
 Dialogue.__index = Dialogue
 

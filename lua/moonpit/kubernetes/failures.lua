@@ -56,7 +56,7 @@ end
 local function retry_after(response, reason)
   if response.status == 409 and reason:find("on resourcequotas", 1, true) then return QUOTA_RACE end
   if response.status ~= 429 then return nil end
-  return math.min(tonumber((response.headers["retry-after"] or ""):match("^%d+$") or 1), MAX_RETRY_AFTER)
+  return math.min(tonumber((response.headers["retry-after"] or ""):match("^%d+$")) or 1, MAX_RETRY_AFTER)
 end
 
 ---@param problem string

@@ -132,12 +132,14 @@ function Kubernetes:act(id, action)
   local state = pods.follow(self.api, self:inspect(id), loop.deadline(self.patience.start_timeout), function(seen)
     return states.for_others(seen).status ~= "created"
   end)
-  if not state or state.status == "running" then return state ~= nil end
-  if state.status == "created" then
+  if state and state.status == "created" then
     local message = 'the pod "%s" is not ready after %g s; see kubectl describe, or delete it'
     errors.raise("TimeoutError", message:format(state.name, self.patience.start_timeout), { retryable = true })
   end
-  return unsupported(('starting "%s" again'):format(state.name), "delete it, and provision another or resume")
+  if state and state.status ~= "running" then
+    unsupported(('starting "%s" again'):format(state.name), "delete it, and provision another or resume")
+  end
+  return state ~= nil
 end
 
 function Kubernetes.stats()
@@ -227,9 +229,8 @@ end
 ---@return string address
 ---@return integer port
 function Kubernetes.published(_, state, port)
-  local address = not state.labels[guarantees.NETWORK_LABEL] and state.details.status.podIP
-  for _, listed in ipairs(address and states.container(state.details).ports or {}) do
-    if listed.containerPort == port then return address, port end
+  for _, listed in ipairs(states.container(state.details).ports or {}) do
+    if listed.containerPort == port then return state.details.status.podIP, port end
   end
   local message = "the pod does not offer port %d; list it in the spec field exposed_ports, or use box:expose"
   error(errors.SandboxError(message:format(port), { code = "port_not_published", port = port }))

@@ -77,7 +77,7 @@ function storage.mounts(spec)
   end
   for key, value in pairs(spec.tmpfs or {}) do
     local listed = math.type(key) == "integer"
-    add(from_tmpfs(listed and value or key, not listed and value ~= true and value or "", half))
+    add(from_tmpfs(tostring(listed and value or key), not listed and type(value) == "string" and value or "", half))
   end
   for _, mount in ipairs(spec.mounts or {}) do
     add(from_mount(mount, half))
