@@ -21,7 +21,7 @@
 
 --- What ended a container, if that was neither its own doing nor its owner's.
 ---@class moonpit.Fate
----@field code "evicted"|"node_lost"
+---@field code "evicted"|"node_lost"|"oom_killed"
 ---@field words string
 
 ---@class moonpit.LaunchOptions
@@ -67,6 +67,7 @@
 ---@field name string for the create hook
 ---@field address string of the engine, to show
 ---@field can_restart boolean whether a container that has stopped keeps its files, and can start again
+---@field start_timeout number? how long a container may take to start, if that can be long
 ---@field close fun(self)
 ---@field cpu_count fun(self): integer? the most that one container can get
 ---

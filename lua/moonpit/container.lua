@@ -24,6 +24,9 @@ local Container = { __name = "moonpit.Container" }
 Container.__index = Container
 
 local THAW = 0.5 -- seconds in which an engine may still call a container paused after it was unpaused
+local REMOVED = "is gone: it was removed, or its lifetime or idle time ended; provision another"
+local STOPPED = "has stopped, by request or as its lifetime or idle time ended; start or replace it"
+local ENDED = "has stopped for good, as its lifetime or idle time ended or its owner's connection broke; replace it"
 
 Container.RULE = check.rule("a container from a provisioner", function(value)
   return getmetatable(value) == Container
@@ -128,11 +131,10 @@ function Container:require_running(in_doubt)
     local remedy = self.status == "paused" and "unpause" or "start"
     errors.raise("ContainerNotRunningError", message:format(self.name, self.status, remedy), details)
   end
-  local fate, remedy = self.state.fate, backend.can_restart and "start or replace it" or "replace it"
-  details.code = fate and fate.code
-  local words = fate and ("is gone: %s; resume it from a snapshot, or provision another"):format(fate.words)
-    or self.status == "exited" and "has stopped, by request or as its lifetime or idle time ended; " .. remedy
-    or "is gone: it was removed, or its lifetime or idle time ended; provision another"
+  local fate, words = self.state.fate, self.status ~= "exited" and REMOVED or backend.can_restart and STOPPED or ENDED
+  if fate then
+    details.code, words = fate.code, ("is gone: %s; resume it from a snapshot, or provision another"):format(fate.words)
+  end
   errors.raise("SandboxGoneError", ('the container "%s" %s'):format(self.name, words), details)
 end
 

@@ -119,9 +119,6 @@ end
 ---@param findings moonpit.Finding[]
 local function probe(client, image, findings)
   local backend, settled = client.backend, {}
-  if not (image or backend.scratch_image) then
-    errors.raise("UnsupportedError", "a cluster cannot be given an empty image to probe with; name one with --image")
-  end
   local scratch <close> = not image and backend:scratch_image() or nil
   local spec = { image = image or scratch and scratch.name, mem_limit = MEMORY, pids_limit = PIDS, cpus = CPUS }
   for _, finding in ipairs(findings) do
@@ -156,14 +153,15 @@ end
 
 ---@param connect fun(): moonpit.Client?, moonpit.Error?
 ---@param image string? by default an empty one, made for the purpose
+---@param usual_image string for a backend that cannot make one
 ---@return moonpit.Finding[]
-return function(connect, image)
+return function(connect, image, usual_image)
   local client <close>, err = connect()
   if not client then return { failure("engine", assert(err)) } end
   local findings = {}
   local _, problem = errors.attempt(function()
     tables.append(findings, client.backend:findings())
-    probe(client, image, findings)
+    probe(client, image or not client.backend.scratch_image and usual_image or nil, findings)
   end)
   findings[#findings + 1] = problem and failure("sandbox", problem)
   return findings

@@ -221,7 +221,8 @@ end
 ---@param options moonpit.ProvisionOptions
 ---@return moonpit.Container
 local function get_or_create(client, given, options)
-  local spec, deadline, pause = client:resolve(given), loop.deadline(RACE_PATIENCE), 0.02
+  local patience = RACE_PATIENCE + (client.backend.start_timeout or 0)
+  local spec, deadline, pause = client:resolve(given), loop.deadline(patience), 0.02
   repeat
     local state = client.backend:find(spec.name)
     local container, err
@@ -235,8 +236,8 @@ local function get_or_create(client, given, options)
     loop.sleep(pause)
     pause = math.min(pause * 1.1, 0.5)
   until loop.now() >= deadline
-  local message = 'the name "%s" has been taken and not ready for %d s; delete that container, and retry'
-  error(errors.TimeoutError(message:format(spec.name, RACE_PATIENCE), { retryable = true }))
+  local message = 'the name "%s" has been taken and not ready for %g s; delete that container, and retry'
+  error(errors.TimeoutError(message:format(spec.name, patience), { retryable = true }))
 end
 
 --- The running container of this name if it matches the spec, or else a new one. Racing callers all get the same.

@@ -48,6 +48,7 @@ local RESUME = {
   max_entries = tree.LIMIT,
   on_progress = check.callback,
 }
+local ROUNDS = 20 -- of a race, whose winner may give its first container up
 local FORK = tables.merge(RESUME, { count = check.integer(1) })
 
 ---@param missing string[] such as "spec.volumes" and "env.TOKEN"
@@ -275,7 +276,8 @@ local function recreate(client, state, spec, settings, options)
   end)
   box, conflict = furnish(sandboxes.over(container, settings), state, spec, snapshot)
   local _, err = errors.attempt(client.backend.rename, client.backend, container.id, spec.name)
-  if err and client.backend:find(spec.name) then return nil end
+  local holder = err and client.backend:find(spec.name)
+  if holder and holder.id ~= container.id then return nil end
   if err then error(err) end
   container:require_running()
   box.resumed, guard.action = snapshot and not conflict and "restored" or "recreated", nil
@@ -296,10 +298,11 @@ function resume.resume(client, saved, options)
   return client:perform("resume", nil, function()
     local state = states.decode(saved, sandboxes.OPTIONS)
     local spec, settings = complete(client, state, options)
-    return take(client, state, spec, settings, options)
-      or recreate(client, state, spec, settings, options)
-      or take(client, state, spec, settings, options)
-      or errors.raise("SandboxGoneError", "the container was removed during the resume; retry", { retryable = true })
+    for _ = 1, ROUNDS do
+      local box = take(client, state, spec, settings, options) or recreate(client, state, spec, settings, options)
+      if box then return box end
+    end
+    errors.raise("SandboxGoneError", "the container was removed during the resume; retry", { retryable = true })
   end)
 end
 

@@ -63,12 +63,24 @@ describe("an API server's #mock", function()
   end)
 
   support.it("nonsense is never an empty list or an absent pod", function()
-    local replies = { { body = "<html>" }, { json = {} }, page(nil, { metadata = 1 }), { raw = "" }, { status = 410 } }
+    local replies =
+      { { body = "<html>" }, { json = {} }, page(nil, { metadata = 1 }), { raw = "nonsense" }, { status = 410 } }
     serving({ { "GET " .. PODS .. ".*", table.unpack(replies) } }, function(provisioner)
       for _ = 1, 5 do
         fails("EngineError", provisioner:list())
       end
       fails("EngineError", provisioner:find("a"))
+    end)
+  end)
+
+  support.it("brief absence is waited out, in a request and in a watch", function()
+    local halfway = { raw = 'HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{"type":' }
+    local event = { body = json.encode { type = "MODIFIED", object = pod "a" } .. "\n" }
+    local waiting = { json = pod("a", { phase = "Pending" }) }
+    local routes = { { "GET .*/pods/a", { raw = "" }, waiting, waiting, { json = pod "a" } } }
+    table.insert(routes, { "GET " .. PODS, halfway, event })
+    serving(routes, function(provisioner)
+      assert.equal("running", must(must(provisioner:find("a")):start()).status)
     end)
   end)
 
@@ -88,6 +100,14 @@ describe("an API server's #mock", function()
       local err = fails("evicted", moonpit.sandbox(must(provisioner:find("a"))))
       assert.matches("low on memory", err.message)
       assert.not_matches("\27", err.message)
+    end)
+  end)
+
+  support.it("word that a whole pod ran out of memory is passed on", function()
+    local ended = { name = "sandbox", state = { terminated = { reason = "OOMKilled", exitCode = 137 } } }
+    local killed = pod("a", { phase = "Failed", containerStatuses = { ended } })
+    serving({ { "GET .*/pods/a", { json = killed } } }, function(provisioner)
+      fails("oom_killed", moonpit.sandbox(must(provisioner:find("a"))))
     end)
   end)
 

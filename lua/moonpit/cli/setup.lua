@@ -94,20 +94,30 @@ function setup.connect(options, policy)
   return must(setup.connector(options) { policy = policy })
 end
 
+---@return string
+function setup.default_image()
+  return spec_flags.from_environment().image or DEFAULT_IMAGE
+end
+
 --- The fields that the flags give, with an image.
 ---@param options table
 ---@return table
 function setup.spec(options)
-  local given = spec_flags.given(options)
-  return tables.merge({ image = spec_flags.from_environment().image or DEFAULT_IMAGE }, given)
+  return tables.merge({ image = setup.default_image() }, spec_flags.given(options))
 end
 
---- For `connect`: a named sandbox that has stopped is started again.
+--- For `connect`: a named sandbox that has stopped is started again, or else made afresh.
 setup.RESTARTING = {
   reuse = function(proceed, request)
     local verdict, err = proceed(request)
-    if errors.is(err, "ContainerNotRunningError") then return "start" end
-    return verdict, err
+    if not errors.is(err, "ContainerNotRunningError") then return verdict, err end
+    if request.can_restart then return "start" end
+    if request.container.status ~= "exited" then return nil, err end
+    console.log(
+      "warn",
+      ("%s had ended, and its files with it; this is a new one"):format(text.quote(request.spec.name))
+    )
+    return "replace"
   end,
 }
 
@@ -123,7 +133,8 @@ function setup.named(client, options, for_calls)
   end
   local found, err = provisioner:find(options.name)
   if err and not err:is("NotFoundError") then error(err) end
-  if found and not described then return setup.running(found) end
+  local is_over = found and found.status == "exited" and not client.backend.can_restart
+  if found and not (described or is_over) then return setup.running(found) end
   local progress <close> = Progress.new()
   spec.name = options.name
   return must(provisioner:get_or_create(spec, { on_progress = progress:for_pull() }))

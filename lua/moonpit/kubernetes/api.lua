@@ -12,6 +12,7 @@ local websocket = require "moonpit.net.websocket"
 ---@class moonpit.KubeApi
 ---@field cluster moonpit.Cluster
 ---@field private retry moonpit.Retry
+---@field private has_answered boolean?
 local Api = { PAGE = 500 }
 Api.__index = Api
 
@@ -23,6 +24,7 @@ Api.__index = Api
 ---@field timeout number?
 
 local TIMEOUT = 60
+local OUTAGE_PAUSE = 0.25 -- API servers are replaced in turn, and one that has answered is soon back
 local LIST_ATTEMPTS = 3
 local MAX_PAGES = 2000
 local MAX_EVENT = 8 << 20
@@ -59,8 +61,10 @@ function Api:insist(operation, repeatable, allow, send)
     local request, err = cluster:request()
     local response, failure = send(tables.merge(request or error(err), { timeout = TIMEOUT }))
     err = response and failures.refusal(cluster, operation, response)
+    self.has_answered = self.has_answered or response ~= nil
     if response and (not err or allow and allow[response.status] and not err.retry_after) then return response end
     err = err or failures.unreachable(cluster, operation, assert(failure))
+    if err.code == "unreachable" and repeatable and self.has_answered then err.retry_after = OUTAGE_PAUSE end
     local has_new_credentials = err.status == 401 and attempt == 1 and cluster:forget_credentials()
     local delay = has_new_credentials and 0
       or self.retry { operation = operation, error = err, attempt = attempt, repeatable = repeatable }
@@ -162,9 +166,9 @@ function Api:await_change(resource, object, seconds)
   local ok, outcome = pcall(self.call, self, "GET", self:path(resource), call)
   if not ok and outcome ~= SEEN_ENOUGH then error(outcome, 0) end
   if ok and outcome.status ~= 410 then return object end
-  local event = not ok and Api.decode(received:match("^[^\n]*")) or {}
-  if event.type == "MODIFIED" then return event.object end
-  return self:get(resource, name) -- deleted, or the version is too old to watch from
+  local event = json.decode(received:match("^[^\n]*"))
+  if type(event) == "table" and event.type == "MODIFIED" then return event.object end
+  return self:get(resource, name) -- deleted, or the watch broke, or the version is too old to watch from
 end
 
 --- Opens the streams of a process in a pod.

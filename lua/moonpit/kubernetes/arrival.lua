@@ -7,10 +7,6 @@ local states = require "moonpit.kubernetes.state"
 
 local arrival = {}
 
----@class moonpit.Patience
----@field start_timeout number
----@field schedule_timeout number
-
 local NO_IMAGE = { ErrImagePull = true, ImagePullBackOff = true, ErrImageNeverPull = true, InvalidImageName = true }
 local CANNOT_START = { CreateContainerConfigError = true, CreateContainerError = true, RunContainerError = true }
 local SLOW = 4 -- seconds, after which a start is worth a look
@@ -47,17 +43,20 @@ local function require_prospect(state)
   errors.raise("SandboxGoneError", message:format(words_of(cause)), { code = "start_failed" })
 end
 
+--- A kubelet reports on a pod as soon as it hears of it.
 ---@param state moonpit.ContainerState
 ---@param seconds number
 local function require_node(state, seconds)
-  local scheduled = states.condition(state.details, "PodScheduled")
-  if scheduled.status ~= "False" then return end
+  local pod = state.details
+  if pod.status.containerStatuses then return end
+  if pod.spec.nodeName then
+    local message = "the node %s has not taken the pod up in %g s; check that node, and retry"
+    message = message:format(failures.words(pod.spec.nodeName), seconds)
+    errors.raise("SandboxGoneError", message, { code = "node_lost", retryable = true })
+  end
   local message = "no node has taken the pod in %g s: %s; add nodes, delete some sandboxes, or raise schedule_timeout"
-  errors.raise(
-    "EngineError",
-    message:format(seconds, words_of(scheduled)),
-    { code = "unschedulable", retryable = true }
-  )
+  message = message:format(seconds, words_of(states.condition(pod, "PodScheduled")))
+  errors.raise("EngineError", message, { code = "unschedulable", retryable = true })
 end
 
 --- A volume that cannot be mounted, or a runtime that a node lacks, shows only in an event.
@@ -71,32 +70,31 @@ local function last_warning(api, state)
 end
 
 --- Returns the pod once it runs, and raises once it is plain that it will not.
----@param api moonpit.KubeApi
+---@param backend moonpit.Kubernetes
 ---@param created moonpit.ContainerState
----@param patience moonpit.Patience
 ---@param on_slow fun() called once, if the start takes long
 ---@return moonpit.ContainerState
-function arrival.await(api, created, patience, on_slow)
-  local began, is_slow = loop.now(), false
+function arrival.await(backend, created, on_slow)
+  local api, began, is_slow = backend.api, loop.now(), false
+  local placed_at ---@type number?
   local function has_arrived(state)
     local waited = loop.now() - began
     require_image(state)
     require_prospect(state)
     if state.status ~= "created" then return true end
-    if waited >= math.min(patience.schedule_timeout, patience.start_timeout) then require_node(state, waited // 1) end
+    placed_at = placed_at or state.details.spec.nodeName and waited
+    if waited - (placed_at or 0) >= backend.schedule_timeout then require_node(state, backend.schedule_timeout) end
     if waited < SLOW or is_slow then return false end
     is_slow = true
     on_slow()
   end
-  local state =
-    pods.follow(api, created, began + math.min(patience.schedule_timeout, patience.start_timeout), has_arrived)
-  state = pods.follow(api, state, began + patience.start_timeout, has_arrived)
+  local state = pods.follow(api, created, began + backend.start_timeout, has_arrived)
   if not state or state.status == "removing" then
     error(errors.SandboxGoneError("the pod was deleted before it started; retry", { retryable = true }))
   end
   if state.status == "running" then return state end
   local message = "the pod has not started in %g s: %s; correct that, or raise start_timeout"
-  error(errors.TimeoutError(message:format(patience.start_timeout, last_warning(api, state)), { retryable = true }))
+  error(errors.TimeoutError(message:format(backend.start_timeout, last_warning(api, state)), { retryable = true }))
 end
 
 return arrival

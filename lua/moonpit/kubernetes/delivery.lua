@@ -3,12 +3,14 @@ local Dialogue = require "moonpit.kubernetes.dialogue"
 local core = require "moonpit.core"
 local errors = require "moonpit.errors"
 local guests = require "moonpit.base.guests"
+local loop = require "moonpit.loop"
 local paths = require "moonpit.base.paths"
 local states = require "moonpit.kubernetes.state"
 
 local delivery = {}
 
 local PROGRAM = tonumber("555", 8)
+local ANSWER_PATIENCE = 5
 local MAX_FILE = 1 << 20
 local COPY_SCRIPT = 'head -c "$2" >"$1.$$" && chmod 555 "$1.$$" && mv -f "$1.$$" "$1" && echo copied'
 
@@ -60,11 +62,12 @@ local function exec(api, state, argv)
   return api:stream(state.details.metadata.name, "exec", states.container(state.details).name, argv)
 end
 
---- Whether the guest of a pod answers right now, which the pod's status may not show for seconds.
+--- Whether the guest of a pod answers right now, whatever the pod's status says.
 ---@param api moonpit.KubeApi
 ---@param state moonpit.ContainerState
 ---@return boolean
 function delivery.answers(api, state)
+  local _ <close> = loop.limit(loop.deadline(ANSWER_PATIENCE))
   local path = delivery.resident(state)
   local link = path and errors.attempt(exec, api, state, { path, "attach" })
   local dialogue <close> = link and Dialogue.new(link)

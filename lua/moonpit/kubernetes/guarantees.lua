@@ -87,16 +87,20 @@ function guarantees.selects(selector, labels)
 end
 
 ---@param problem string
----@param policy table
+---@param policy string
 local function breach(problem, policy)
-  local name = failures.words(policy.metadata.name)
-  errors.raise("UnsupportedError", problem:format(name), { code = "network_open", policy = name })
+  errors.raise("UnsupportedError", problem:format(failures.words(policy)), { code = "network_open", policy = policy })
 end
 
---- Makes sure of the deny-all policy for a pod with these labels. Policies add up, so none may let it talk.
+--- Makes sure of the deny-all policy for a pod. Policies add up, so none may let it talk.
 ---@param api moonpit.KubeApi
----@param labels table<string, string>
-function guarantees.isolate(api, labels)
+---@param pod table
+function guarantees.isolate(api, pod)
+  local labels = pod.metadata.labels or {}
+  if pod.spec.hostNetwork or not guarantees.selects(DENY_ALL.podSelector, labels) then
+    local problem = 'the NetworkPolicy "%s" would not hold this pod; let hooks and webhooks keep its label '
+    breach(problem .. "moonpit.network, and set no hostNetwork", guarantees.POLICY)
+  end
   local exists = false
   api:list("networkpolicies", {}, function(policy)
     local rules = policy.spec or {}
@@ -104,12 +108,15 @@ function guarantees.isolate(api, labels)
     local holds_in, holds_out = tables.contains(kinds, "Ingress"), tables.contains(kinds, "Egress")
     if applies and (holds_in and (rules.ingress or {})[1] or holds_out and (rules.egress or {})[1]) then
       local problem = 'the NetworkPolicy "%s" would give a network to a sandbox that must have none; '
-      breach(problem .. "keep it from pods labelled moonpit.network=none, or use another namespace", policy)
+      breach(
+        problem .. "keep it from pods labelled moonpit.network=none, or use another namespace",
+        policy.metadata.name
+      )
     end
     if policy.metadata.name ~= guarantees.POLICY then return end
     exists = true
     if applies and holds_in and holds_out then return end
-    breach('the NetworkPolicy "%s" does not hold this pod; delete it, and let hooks keep the pod\'s labels', policy)
+    breach('the NetworkPolicy "%s" has been changed; delete it, and moonpit makes it again', guarantees.POLICY)
   end)
   if exists then return end
   local policy = { apiVersion = "networking.k8s.io/v1", kind = "NetworkPolicy", spec = DENY_ALL }

@@ -23,7 +23,8 @@ local unsupported = require "moonpit.kubernetes.unsupported"
 ---@field version string the server's
 ---@field guest moonpit.Guest
 ---@field enforced moonpit.Enforced
----@field patience moonpit.Patience
+---@field start_timeout number
+---@field schedule_timeout number
 ---@field has_published boolean? the guest's ConfigMap
 ---@field accounts table<string, table<string, string>> /etc/passwd and /etc/group, by image
 ---@field shut_folders table<string, boolean> by image, user and working directory
@@ -45,10 +46,8 @@ function Kubernetes.connect(options, retry, log)
   local self = { log = log, guest = guests.of(architecture), accounts = {}, shut_folders = {}, tethers = {} }
   if not self.guest then unsupported("a sandbox without the guest", "build moonpit with one for " .. architecture) end
   self.enforced = guarantees.parse(options.enforces or host.variable("MOONPIT_ENFORCES"))
-  self.patience = {
-    start_timeout = options.start_timeout or START_TIMEOUT,
-    schedule_timeout = options.schedule_timeout or SCHEDULE_TIMEOUT,
-  }
+  self.start_timeout = options.start_timeout or START_TIMEOUT
+  self.schedule_timeout = options.schedule_timeout or SCHEDULE_TIMEOUT
   local namespace = options.namespace or host.variable("MOONPIT_NAMESPACE")
   local cluster, err = config.load { kubeconfig = options.kubeconfig, context = options.context, namespace = namespace }
   if not cluster then error(err) end
@@ -91,10 +90,21 @@ function Kubernetes:findings()
   }
 end
 
+--- A node that was only briefly away can leave its pods marked as lost, and a resume would replace them.
+---@param api moonpit.KubeApi
+---@param state moonpit.ContainerState?
+---@return moonpit.ContainerState?
+local function confirmed(api, state)
+  if state and state.status == "lost" and delivery.answers(api, state) then
+    state.status, state.fate = state.details.metadata.deletionTimestamp and "removing" or "running", nil
+  end
+  return state
+end
+
 ---@param id string
 ---@return moonpit.ContainerState?
 function Kubernetes:inspect(id)
-  return pods.inspect(self.api, id)
+  return confirmed(self.api, pods.inspect(self.api, id))
 end
 
 --- A pod's status lags seconds behind its end. So the guest is asked, and only its silence is worth waiting out.
@@ -112,7 +122,8 @@ end
 ---@param name string
 ---@return moonpit.ContainerState?
 function Kubernetes:find(name)
-  return pods.find(self.api, name)
+  local state = confirmed(self.api, pods.find(self.api, name))
+  return state and states.for_others(state)
 end
 
 ---@param label string "name=value"
@@ -129,12 +140,12 @@ end
 function Kubernetes:act(id, action)
   if action == "stop" then unsupported("a stop that keeps the files", "take a snapshot, and delete the sandbox") end
   if action ~= "start" then unsupported(action, "take a snapshot, and delete the sandbox") end
-  local state = pods.follow(self.api, self:inspect(id), loop.deadline(self.patience.start_timeout), function(seen)
+  local state = pods.follow(self.api, self:inspect(id), loop.deadline(self.start_timeout), function(seen)
     return states.for_others(seen).status ~= "created"
   end)
   if state and state.status == "created" then
     local message = 'the pod "%s" is not ready after %g s; see kubectl describe, or delete it'
-    errors.raise("TimeoutError", message:format(state.name, self.patience.start_timeout), { retryable = true })
+    errors.raise("TimeoutError", message:format(state.name, self.start_timeout), { retryable = true })
   end
   if state and state.status ~= "running" then
     unsupported(('starting "%s" again'):format(state.name), "delete it, and provision another or resume")
@@ -149,9 +160,9 @@ end
 --- A pod cannot be renamed, so it had its name from the start, with a mark that keeps others off. This lifts that.
 ---@param id string
 function Kubernetes:rename(id)
+  pods.finish(self.api, id)
   self.tethers[id]:release()
   self.tethers[id] = nil
-  pods.finish(self.api, id)
 end
 
 ---@param id string

@@ -30,7 +30,7 @@ local function describe(backend, spec, options, mounts, unfinished)
     guest = backend.guest,
     mounts = tables.append({ delivery.mount(backend.guest) }, mounts),
     tethered = options.lifeline or unfinished,
-    start_timeout = backend.patience.start_timeout,
+    start_timeout = backend.start_timeout,
   }))
   local limits = (states.container(pod).resources or {}).limits or {}
   pod.metadata.annotations = tables.merge(pod.metadata.annotations, {
@@ -38,6 +38,13 @@ local function describe(backend, spec, options, mounts, unfinished)
     [identity.UNFINISHED] = unfinished and "true" or nil,
   })
   return pod
+end
+
+--- All that a NetworkPolicy goes by, to tell if a webhook has changed it.
+---@param pod table
+---@return string
+local function exposure(pod)
+  return json.encode { pod.metadata.labels or {}, pod.spec.hostNetwork or false }
 end
 
 --- Any failure after the creation removes the pod.
@@ -52,7 +59,8 @@ local function start(backend, spec, pod)
     delivery.publish(api, backend.guest)
     backend.has_published = true
   end
-  if guarantees.is_isolated(spec) then guarantees.isolate(api, pod.metadata.labels or {}) end
+  local is_isolated = guarantees.is_isolated(spec)
+  if is_isolated then guarantees.isolate(api, pod) end
   if not backend.has_published then publish() end
   local guard <close> = tables.guard(function()
     if state then backend:discard(state.id) end
@@ -66,7 +74,8 @@ local function start(backend, spec, pod)
     local message = 'a pod named "%s" exists; use get_or_create, delete it, or choose another name'
     error(errors.EngineError(message:format(spec.name), { code = "name_conflict", status = 409, name = spec.name }))
   end
-  state = arrival.await(api, state, backend.patience, publish) -- the ConfigMap may have been cleaned away
+  if is_isolated and exposure(state.details) ~= exposure(pod) then guarantees.isolate(api, state.details) end
+  state = arrival.await(backend, state, publish) -- the ConfigMap may have been cleaned away
   local tether = states.container(pod).stdin and Tether.claim(api, state) or nil
   guard.action = nil
   return state, tether

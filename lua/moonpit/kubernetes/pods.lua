@@ -7,7 +7,7 @@ local states = require "moonpit.kubernetes.state"
 
 local pods = { REMOVAL_PATIENCE = 60 }
 
-local WATCH_SECONDS = 5
+local WATCH_SECONDS = 4
 local ALREADY_GONE = { [404] = true, [409] = true } -- 409: the name has passed to another pod
 
 ---@param pod table?
@@ -32,7 +32,7 @@ end
 function pods.find(api, name)
   local pod = api:get("pods", identity.pod_name(name))
   local state = pod and states.of(pod)
-  return state and state.name == name and states.for_others(state) or nil
+  return state and state.name == name and state or nil
 end
 
 --- Their states are brief until they are inspected, since thousands of whole pods would fill the memory.
@@ -77,14 +77,14 @@ function pods.delete(api, id, options)
   return response.status < 300 and api.decode(response.body) or nil
 end
 
---- Returns once the pod is gone. A silent node will never confirm that, so its pod is struck off.
+--- Returns once the pod is gone. A silent node would never confirm that, so only a pod that runs gets its grace.
 ---@param api moonpit.KubeApi
 ---@param id string
 function pods.remove(api, id)
   local deadline = loop.deadline(pods.REMOVAL_PATIENCE)
   local function is_beyond_grace(state)
     local _, run = states.container(state.details)
-    return state.status == "lost" or run.terminated
+    return state.status == "lost" or not run.running
   end
   local state = pods.delete(api, id, {}) and pods.follow(api, pods.inspect(api, id), deadline, is_beyond_grace)
   if not state then return end

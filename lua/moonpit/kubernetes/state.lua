@@ -5,6 +5,7 @@ local identity = require "moonpit.kubernetes.identity"
 
 local states = {}
 
+local KILLED = 137
 local DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 --- The item of a list whose `key` has this value, or an empty one.
@@ -48,10 +49,14 @@ end
 --- What the cluster did to the pod, if it was not the pod's own doing or its owner's.
 ---@param pod table
 ---@param status string
+---@param ending table?
 ---@return moonpit.Fate?
-local function fate_of(pod, status)
+local function fate_of(pod, status, ending)
   if status == "lost" then
     return { code = "node_lost", words = ("its node %s has gone silent"):format(failures.words(pod.spec.nodeName)) }
+  end
+  if ending and ending.reason == "OOMKilled" and ending.exitCode == KILLED then
+    return { code = "oom_killed", words = "it ran out of memory, for which its node ends a whole pod" }
   end
   local disruption = states.condition(pod, "DisruptionTarget")
   local cause = disruption.status == "True" and disruption or pod.status.reason == "Evicted" and pod.status
@@ -95,7 +100,7 @@ local function read(pod, now)
     working_dir = container.workingDir,
     user = uid and (gid and uid .. ":" .. gid or tostring(uid)),
     exit_code = run.terminated and run.terminated.exitCode,
-    fate = fate_of(pod, status),
+    fate = fate_of(pod, status, run.terminated),
     details = pod,
   }
 end

@@ -6,7 +6,7 @@ local MAX_THROTTLED = 8
 
 ---@type moonpit.Hook
 return function(_, request)
-  local asked = request.error.retry_after -- by a server that has done nothing, so even a creation is safe to repeat
+  local asked = request.error.retry_after -- only where a repeat is safe, even of a creation
   if asked then return request.attempt <= MAX_THROTTLED and asked * (request.attempt + 1) / 2 end
   return request.repeatable and PASSING_STATUSES[request.error.status] and DELAYS[request.attempt] or false
 end

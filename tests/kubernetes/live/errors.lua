@@ -28,6 +28,21 @@ describe("a pod that cannot start", function()
     assert.is_true(err.retryable)
   end)
 
+  support.it("has a node that never answers, and can still be deleted", function()
+    local function misplaced(pod)
+      pod.spec.nodeName = "silent"
+    end
+    assert.matches("node silent", refusal("node_lost", cluster.adjusting(misplaced, { schedule_timeout = 1 })).message)
+
+    local client <close> = support.connect()
+    local name = support.unique("moonpit-test")
+    local run = "kubectl run %s --image a --overrides '%s'"
+    assert.equal(0, select(2, support.shell(run:format(name, '{"spec":{"nodeName":"silent"}}'))))
+    local provisioner = moonpit.provisioner(client)
+    must(provisioner:delete(must(provisioner:find(name))))
+    fails("NotFoundError", provisioner:find(name))
+  end)
+
   support.it("has a volume that never comes, which only an event tells", function()
     local function lacking(pod)
       table.insert(pod.spec.volumes, { name = "extra", configMap = { name = "no-such-map" } })
@@ -134,6 +149,11 @@ describe("a cluster's guarantees", function()
     policy("for-others", { matchExpressions = { { key = "moonpit.network", operator = "DoesNotExist" } } }, { {} })
     policy("for-a-team", { matchLabels = { team = "web" } }, { {} })
     assert.equal("for-a-team", refusal("network_open", here, { labels = { team = "web" } }).policy)
+
+    local function unlabelled(pod)
+      pod.metadata.labels = { team = "other" }
+    end
+    assert.equal("moonpit-no-network", refusal("network_open", cluster.adjusting(unlabelled, here)).policy)
 
     local map = "moonpit-" .. require("moonpit.base.guests").of("amd64").name
     space:kubectl(("create configmap %s --from-literal a=b"):format(map))

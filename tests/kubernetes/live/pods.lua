@@ -139,7 +139,55 @@ describe("moonpit gc", function()
   end)
 end)
 
+describe("the program", function()
+  support.it("makes a named sandbox afresh once it has ended", function()
+    local client <close> = support.connect()
+    local own <close> = owned.name(client)
+    local line = "moonpit exec --name %s --idle-timeout 8 'ls; touch old'"
+    assert.same({ "", "", 0 }, { program.run(".", line:format(own.name)) })
+    support.eventually(function()
+      return client.backend:find(own.name).status == "exited" or moonpit.sleep(0.3) and false
+    end)
+    local listing, said, code = program.run(".", line:format(own.name))
+    assert.same({ "", 0 }, { listing, code }, said)
+    assert.matches("had ended, and its files with it", said)
+  end)
+end)
+
 describe("a resume", function()
+  support.it("spares a pod that is marked as lost and answers, and takes turns with others", function()
+    local folder <close> = support.scratch()
+    local client <close> = support.connect()
+    local own <close> = owned.name(client)
+    local provisioner = moonpit.provisioner(client)
+    local container = must(provisioner:provision(tables.merge(SPEC, { name = own.name, user = 1000 })))
+    local box <close> = must(moonpit.sandbox(container))
+    output(box, "echo saved >note")
+    must(box:snapshot(folder.path .. "/s.tar"))
+    local state = must(box:state())
+    output(box, "echo newer >note")
+    local function resume()
+      local peer <close> = support.connect()
+      local again <close> = must(moonpit.resume(peer, state))
+      return output(again, "cat note")
+    end
+
+    -- A kubelet would correct the mark at any moment, so it is laid over what the server says.
+    local get = client.backend.api.get
+    function client.backend.api.get(...)
+      local pod = get(...)
+      require("moonpit.kubernetes.state").condition(pod, "Ready").status = "False"
+      return pod
+    end
+    local spared <close> = must(moonpit.resume(client, state))
+    assert.same({ "running", "newer\n" }, { spared.resumed, output(spared, "cat note") })
+    client.backend.api.get = nil
+
+    must(provisioner:delete(container))
+    local racers = { moonpit.task(resume), moonpit.task(resume), moonpit.task(resume) }
+    assert.same({ "saved\n", "saved\n", "saved\n" }, must(moonpit.wait_all(racers)))
+  end)
+
   support.it("takes a snapshot from Docker to Kubernetes, and another back", function()
     local folder <close> = support.scratch()
     local docker <close> = support.connect { backend = "docker" }

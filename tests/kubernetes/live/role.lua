@@ -45,7 +45,7 @@ support.it("the documented Role has just what is needed", function()
   assert.equal("saved\n", commands.output(resumed, "cat note"))
   assert.same({}, provisioner:prune())
   must(provisioner:delete(resumed.container))
-  client.backend.patience.start_timeout = 0.001
+  client.backend.start_timeout = 0.001
   support.fails("TimeoutError", moonpit.managed(client, cluster.SPEC))
 
   local granted = {}

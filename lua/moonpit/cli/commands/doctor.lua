@@ -30,7 +30,7 @@ end
 ---@return integer?
 function doctor.run(options)
   return signals.run(function()
-    local findings = json.list(diagnose(setup.connector(options), options.image))
+    local findings = json.list(diagnose(setup.connector(options), options.image, setup.default_image()))
     if options.json then console.json(findings) end
     if not options.json then show(findings) end
     for _, finding in ipairs(findings) do
