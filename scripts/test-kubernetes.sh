@@ -14,8 +14,8 @@ trap 'rm -f "$log"' EXIT
 mapfile -t behaviour < <(grep -v '^#' tests/behaviour.list)
 status=0
 # These wait for pods more than they compute.
-TEST_JOBS=$(($(nproc) + 4)) scripts/test.sh --quick tests/kubernetes/live/{pods,errors,role}.lua "${behaviour[@]}" |
-  tee "$log" || status=1
+TEST_JOBS=$(($(nproc) + 4)) scripts/test.sh --quick tests/kubernetes/live/{endings,errors,pods,role}.lua \
+  "${behaviour[@]}" | tee "$log" || status=1
 summaries=$(tail -n 1 "$log") failures=$(<build/failures.log)
 scripts/test.sh --quick tests/kubernetes/live/node_loss.lua | tee "$log" || status=1
 [[ -z $failures ]] || echo "$failures" >>build/failures.log

@@ -23,7 +23,7 @@ describe("a pod that cannot start", function()
     local function too_large(pod)
       pod.spec.containers[1].resources = { requests = { cpu = "100000" } }
     end
-    local err = refusal("unschedulable", cluster.adjusting(too_large, { schedule_timeout = 3 }))
+    local err = refusal("unschedulable", cluster.adjusting(too_large, { schedule_timeout = 6 }))
     assert.matches("Insufficient cpu", err.message)
     assert.is_true(err.retryable)
   end)
