@@ -28,6 +28,7 @@ static const struct operation *const operations[OP_LIMIT] = {
     [OP_IDENTITY] = &identity_operation,
     [OP_SURVEY] = &survey_operation,
     [OP_MOUNTS] = &mounts_operation,
+    [OP_REPLACE] = &replace_operation,
 };
 
 const struct operation *operation_for(uint64_t code) { return code < OP_LIMIT ? operations[code] : NULL; }

@@ -1,4 +1,7 @@
-/* WRITE: replaces a file's content and nothing else about it, by rename where that is possible. */
+/*
+ * WRITE: replaces a file's content and nothing else about it, by rename where that is possible.
+ * REPLACE: the same, with content that the guest makes from the old, which saves a simple edit one round trip.
+ */
 #include "confine.h"
 #include "drain.h"
 #include "loop.h"
@@ -9,12 +12,16 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
-enum { REMEMBERED_EDITS = 64 };
+enum {
+  REMEMBERED_EDITS = 64,
+  MAX_REPLACED = 128 << 10, /* bytes in a file, since REPLACE works in one slice */
+};
 
 struct write {
   struct job job;
@@ -141,17 +148,8 @@ static int find_target(struct write *file, struct stat *old) {
   return errno == ENOENT ? 0 : errno;
 }
 
-static int write_start(struct job *job, struct reader *arguments) {
-  struct write *file = (struct write *)job;
-  file->fd = -1;
+static int write_open(struct write *file, const char *path) {
   file->hash = HASH_START;
-  const char *path = get_text(arguments);
-  file->flags = get_number(arguments, 1);
-  file->mode = (mode_t)get_number(arguments, 4);
-  file->size = get_number(arguments, 8);
-  file->time = get_time(arguments);
-  file->expected_hash = get_number(arguments, 8);
-  if (arguments->bad) return STATUS_BAD_REQUEST;
   bool editing = file->flags & WRITE_IF_UNCHANGED;
   int status = spot_open(&file->spot, path, SPOT_FOLLOW | SPOT_CHANGE | (editing ? 0 : SPOT_PARENTS));
   if (status) return editing && status == ENOENT ? STATUS_CONFLICT : status;
@@ -168,6 +166,18 @@ static int write_start(struct job *job, struct reader *arguments) {
   status = open_new(file);
   if (status == ENOENT && !(status = make_parents(file->target))) status = open_new(file);
   return status;
+}
+
+static int write_start(struct job *job, struct reader *arguments) {
+  struct write *file = (struct write *)job;
+  file->fd = -1;
+  const char *path = get_text(arguments);
+  file->flags = get_number(arguments, 1);
+  file->mode = (mode_t)get_number(arguments, 4);
+  file->size = get_number(arguments, 8);
+  file->time = get_time(arguments);
+  file->expected_hash = get_number(arguments, 8);
+  return arguments->bad ? STATUS_BAD_REQUEST : write_open(file, path);
 }
 
 static int write_receive(struct job *job, const char *bytes, size_t size) {
@@ -236,3 +246,49 @@ const struct operation write_operation = {.size = sizeof(struct write),
                                           .receive = write_receive,
                                           .end = write_end,
                                           .release = write_release};
+
+/* The whole of a small file without a NUL, for the caller to free. Otherwise NULL. */
+static char *read_small_text(const char *path) {
+  int fd;
+  struct stat info;
+  if (open_regular(AT_FDCWD, path, &fd, &info)) return NULL;
+  size_t size = (size_t)info.st_size;
+  char *text = size <= MAX_REPLACED ? allocate(size + 2) : NULL;
+  bool whole = text && read(fd, text, size + 1) == info.st_size && strlen(text) == size;
+  close(fd);
+  if (whole) return text;
+  free(text);
+  return NULL;
+}
+
+static int replace_in(struct write *file, const char *path, const char *text, const char *old, const char *new) {
+  const char *found = strstr(text, old), *rest = found ? found + strlen(old) : NULL;
+  if (!found || strstr(rest, old)) return STATUS_DECLINED;
+  struct buffer changed = {0};
+  put_bytes(&changed, text, (size_t)(found - text));
+  put_bytes(&changed, new, strlen(new));
+  put_bytes(&changed, rest, strlen(rest));
+  file->flags = WRITE_IF_UNCHANGED;
+  file->size = file->written = buffer_size(&changed);
+  file->expected_hash = hash_bytes(HASH_START, text, strlen(text));
+  int status = write_open(file, path);
+  file->hash = hash_bytes(HASH_START, changed.bytes, file->size);
+  if (!status) status = write_all(file->fd, changed.bytes, file->size);
+  buffer_free(&changed);
+  return status ? status : write_end(&file->job);
+}
+
+static int replace_start(struct job *job, struct reader *arguments) {
+  struct write *file = (struct write *)job;
+  file->fd = -1;
+  const char *path = get_text(arguments), *old = get_text(arguments), *new = get_text(arguments);
+  const char *unwanted = get_text(arguments);
+  if (arguments->bad) return STATUS_BAD_REQUEST;
+  char *text = read_small_text(path);
+  int status = text && !strpbrk(text, unwanted) ? replace_in(file, path, text, old, new) : STATUS_DECLINED;
+  free(text);
+  return status;
+}
+
+const struct operation replace_operation = {
+    .size = sizeof(struct write), .start = replace_start, .release = write_release};

@@ -1,5 +1,6 @@
 local files = require "tests.support.files"
 local moonpit = require "moonpit"
+local replace = require "moonpit.sandbox.replace"
 local support = require "tests.support"
 
 local fails, must = support.fails, support.must
@@ -64,6 +65,38 @@ describe("edit", function()
     end
   end)
 
+  support.in_sandbox("takes one request for plain text, and keeps the file's mode and links", {}, function(box)
+    local connection = box.context:channel({}).connection
+    for _, prepare in ipairs { "ln -s f other", "ln -f f other" } do
+      files.run(box, "echo 'é one' >f; chmod 750 f; " .. prepare)
+      local before = connection.last_id
+      assert.equal(1, must(box:edit("other", "one", "two\nthree")).occurrences)
+      assert.equal(before + 1, connection.last_id)
+      assert.equal("é two\nthree\n750\nf\nother\n", files.run(box, "cat f; stat -c %a f; ls -A"))
+    end
+  end)
+
+  support.in_sandbox("gives the same whether the guest or the host replaces", {}, function(box)
+    local PIECES = { "a", "b", "a", "b", "\n", "c", "\r", "\0", "é", "\xE9", "\xFF\xFE", "\xEF\xBB\xBF" }
+    local random = files.random(1)
+    local function some(least, most)
+      local text, kinds = "", random.pick { 6, #PIECES }
+      for _ = 1, random.integer(least, most) do
+        text = text .. PIECES[random.integer(1, kinds)]
+      end
+      return text
+    end
+    for index = 1, 200 do
+      local name, before, old, new = "f" .. index, some(0, 6), some(1, 2), some(0, 2)
+      files.put(box, { [name] = before })
+      local ok, expected = pcall(replace, before, old, new, false, name)
+      local _, err = box:edit(name, old, new)
+      local case = ("%q %q %q"):format(before, old, new)
+      assert.equal(not ok and expected.code or nil, err and err.code, case)
+      assert.equal(ok and expected or before, files.get(box, name), case)
+    end
+  end)
+
   support.in_sandbox("refuses what it cannot do exactly", {}, function(box)
     files.put(box, { f = "a\nb\na a\n", binary = "a\0", latin = "caf\xE9" })
     fails("string_not_found", box:edit("f", "", "x"))
@@ -113,7 +146,7 @@ describe("edit", function()
     end
     for _, prepare in ipairs { "echo a >f", "echo a >f; ln f other" } do
       files.run(box, prepare)
-      assert.is_true(fails("conflict", box:edit("f", "a", "b")).retryable)
+      assert.is_true(fails("conflict", box:edit("f", "a", "b", { replace_all = true })).retryable)
       assert.equal("a\ntheirs\n", files.get(box, "f"))
     end
     assert.equal("f\nother\n", files.run(box, "ls -A"))

@@ -7,6 +7,15 @@ local replace = require "moonpit.sandbox.replace"
 local OPTIONS = { replace_all = check.boolean, user = check.user }
 local MAX_SIZE = 64 << 20
 local MAX_ATTEMPTS = 1000 -- each round of racing edits has a winner
+local MAX_SIMPLE = 64 << 10
+local NOT_SIMPLE = "\r\xFE\xFF" -- in a file: line ends to keep, or the mark of UTF-16
+
+--- Whether the text has the same bytes in UTF-8 and in 8-bit files, and no line ends to convert.
+---@param text string
+---@return boolean
+local function is_simple(text)
+  return #text <= MAX_SIMPLE and text:find("^[\1-\12\14-\127]*$") ~= nil
+end
 
 ---@param context moonpit.Context
 ---@param path string
@@ -29,6 +38,10 @@ return function(context, path, old, new, options)
     )
   end
   local channel, attempts = context:channel(options), 0
+  local is_likely_simple = not options.replace_all and is_simple(old) and is_simple(new)
+  if is_likely_simple and channel:replace_once(path, old, new, NOT_SIMPLE) then
+    return { path = path, occurrences = 1 }
+  end
   while true do
     local bytes, version = channel:read_file(path, MAX_SIZE, true)
     local changed, occurrences = replace(bytes, old, new, options.replace_all, path)

@@ -118,6 +118,21 @@ function files:write_file(path, content, settings)
   return stream:fields("B", path, loop.deadline(self.patience)) == 1
 end
 
+--- Replaces `old` in one round trip, if the file is small, has it once, and has neither a NUL nor an `unwanted` byte.
+---@param path string
+---@param old string
+---@param new string
+---@param unwanted string
+---@return boolean replaced if not, the file is untouched
+function files:replace_once(path, old, new, unwanted)
+  local stream <close> = self.connection:request(OPERATION.REPLACE, ("zzzz"):pack(path, old, new, unwanted))
+  local status = stream:status(loop.deadline(self.patience))
+  -- A container that an older release started has a guest without this operation.
+  if status == STATUS.DECLINED or status == STATUS.SUPERSEDED or status == STATUS.BAD_REQUEST then return false end
+  if status ~= 0 then error(Stream.error_for(status, path)) end
+  return true
+end
+
 --- Writes each file without waiting for the one before, and tells `on_result` how each went.
 ---@param list { path: string, content: string, mode: integer? }[]
 ---@param on_result fun(index: integer, err: moonpit.Error?)

@@ -53,6 +53,10 @@ for _, name in ipairs {
   end
 end
 
+function Plain:replace_once()
+  self:unsupported("edit")
+end
+
 ---@param container moonpit.Container
 ---@param user string?
 ---@param cause string
