@@ -16,7 +16,7 @@ Link.__index = Link
 
 local MAX_HEAD = 64 << 10
 local MAX_BACKLOG = 256 << 10
-local HEADER_SIZE, LARGE_FRAME = 8, 16 << 10
+local HEADER_SIZE = 8
 local STDERR, ENGINE_ERROR = 2, 3
 
 ---@param socket moonpit.Socket
@@ -93,13 +93,13 @@ end
 
 ---@param listener moonpit.LinkListener
 function Link:listen(listener)
-  local kind, garbled, large
+  local kind, garbled
   local owed = 0 -- bytes announced and not yet received; below 0 inside a header
   local feed = framing.splitter(HEADER_SIZE, function(header)
     local padding, length
     kind, padding, length = (">BI3I4"):unpack(header)
     garbled = garbled or padding ~= 0 or kind > ENGINE_ERROR
-    owed, large = owed + #header + length, length >= LARGE_FRAME
+    owed = owed + #header + length
     return length
   end, function(piece)
     if not garbled then listener.on_output(piece, kind >= STDERR) end
@@ -108,8 +108,6 @@ function Link:listen(listener)
   function reader.on_data(bytes)
     owed = owed - #bytes
     feed(bytes)
-    -- Large frames are read apart from their headers, so that no payload is copied to cut it out.
-    reader.appetite = large and (owed > 0 and owed or HEADER_SIZE + owed) or nil
     if not garbled then return end
     self:close()
     listener.on_end("the engine's stream is garbled")

@@ -5,7 +5,6 @@ local loop = require "moonpit.loop"
 --- Listeners run inside the loop, so they must not wait or raise.
 ---@class moonpit.Listener
 ---@field on_data fun(bytes: string)
----@field appetite integer? the most that it wants in the next piece
 ---@field half_closes boolean? this side may still send after the other has ended
 ---@field on_end fun(problem: string?) called once, unless this side closes first
 
@@ -72,23 +71,18 @@ end
 
 ---@package
 function Socket:receive()
-  local left = BATCH
-  repeat
-    local listener = assert(self.listener)
-    local bytes, more = assert(self.handle):read(math.min(listener.appetite or BATCH, BATCH))
-    if not bytes then
-      if listener.half_closes and not more then
-        self:pause()
-      else
-        self:close()
-      end
-      return listener.on_end(more --[[@as string?]])
+  local listener = assert(self.listener)
+  local bytes, more = assert(self.handle):read(BATCH)
+  if not bytes then
+    if listener.half_closes and not more then
+      self:pause()
+    else
+      self:close()
     end
-    if #bytes > 0 then listener.on_data(bytes) end
-    if not more then return end
-    left = left - #bytes
-  until left <= 0 or not (listener.appetite and self.reading)
-  loop.revisit(self.id)
+    return listener.on_end(more --[[@as string?]])
+  end
+  if #bytes > 0 then listener.on_data(bytes) end
+  if more then loop.revisit(self.id) end
 end
 
 --- Starts reading, or changes who hears of it.

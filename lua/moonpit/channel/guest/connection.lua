@@ -1,5 +1,6 @@
 -- One connection to a guest: its greeting, and frames sorted into streams. Whatever arrives may be a lie.
 local Stream = require "moonpit.channel.guest.stream"
+local core = require "moonpit.core"
 local errors = require "moonpit.errors"
 local framing = require "moonpit.base.framing"
 local loop = require "moonpit.loop"
@@ -32,7 +33,6 @@ local HELLO_SIZE = #HELLO_START + 12
 local GREETING_PATIENCE = 30
 local MAX_WORDS = 2000 -- of what an engine says in place of a greeting
 local MAX_UNHEARD = 1 << 15 -- frames queued on a full link: several for every stream that a guest can have open
-local CRUMB = 1024 -- a frame that trickles in is passed on in pieces of at least this, since each costs a stream slots
 local FROM_GUEST =
   { [FRAME.DATA] = true, [FRAME.STDERR] = true, [FRAME.ITEM] = true, [FRAME.CREDIT] = true, [FRAME.RESULT] = true }
 
@@ -87,7 +87,6 @@ end
 ---@return fun(bytes: string)
 function Connection:frame_reader()
   local kind, stream, pieces, uncredited = 0, nil, {}, 0 ---@type integer, moonpit.Stream?, string[], integer
-  local crumbs = ""
 
   local function on_header(header)
     local length, id
@@ -105,19 +104,17 @@ function Connection:frame_reader()
     return length
   end
 
+  -- The engine cuts a frame anywhere. Whole ones cost a copy, which fewer and aligned writes more than repay.
   local function on_piece(piece, last)
     if self.failure or not stream then return end
-    if kind == FRAME.DATA or kind == FRAME.STDERR then
-      piece, crumbs = crumbs .. piece, ""
-      if last or #piece >= CRUMB then return stream:accept(kind, piece, last) end
-      crumbs = piece
-      return
-    end
-    if last and not pieces[1] then return stream:accept(kind, piece, true) end
-    pieces[#pieces + 1] = piece
+    if last and not pieces[1] then return stream:accept(kind, piece) end
+    text.collect(pieces, piece)
     if not last then return end
-    stream:accept(kind, table.concat(pieces), true)
-    pieces = {}
+    stream:accept(kind, core.join(pieces))
+    -- A new table in this upvalue would count as old at once, and its strings would bring on full collections.
+    for index = #pieces, 1, -1 do
+      pieces[index] = nil
+    end
   end
 
   return framing.splitter(HEADER_SIZE, on_header, on_piece)

@@ -7,13 +7,14 @@ local loop = require "moonpit.loop"
 local protocol = require "moonpit.channel.guest.protocol"
 local text = require "moonpit.base.text"
 
-local FRAME, STATUS, WINDOW, MAX_PAYLOAD = protocol.frame, protocol.status, protocol.STREAM_WINDOW, protocol.MAX_PAYLOAD
+local FRAME, STATUS = protocol.frame, protocol.status
+local WINDOW, HEADER_SIZE, MAX_PAYLOAD = protocol.STREAM_WINDOW, protocol.HEADER_SIZE, protocol.MAX_PAYLOAD
 
 ---@class moonpit.Stream
 ---@field id integer
 ---@field result string? the last frame's payload, which comes after everything queued
 ---@field private connection moonpit.Connection
----@field private queue moonpit.Queue kind, payload and cost of each piece
+---@field private queue moonpit.Queue the kind and the payload of each frame
 ---@field private credit integer bytes that may still be sent
 ---@field private held integer bytes received and not credited
 ---@field private consumed integer the part of those that has been read
@@ -30,38 +31,33 @@ function Stream.new(connection, id)
   )
 end
 
---- Takes a frame, or a piece of a data frame. Runs inside the loop.
+--- Takes a frame. Runs inside the loop.
 ---@param kind integer
 ---@param payload string
----@param last boolean
-function Stream:accept(kind, payload, last)
+function Stream:accept(kind, payload)
   if self.result then return self.connection:reject("a frame after a result") end
   if kind == FRAME.RESULT or kind == FRAME.CREDIT then
     if #payload < 4 then return self.connection:reject("a frame that is too short") end
     if kind == FRAME.RESULT then self.result = payload end
     if kind == FRAME.CREDIT then self.credit = math.min(self.credit + ("<I4"):unpack(payload), WINDOW) end
   else
-    local cost = #payload + (last and protocol.HEADER_SIZE or 0)
-    self.held = self.held + cost
-    if self.held > WINDOW + MAX_PAYLOAD + protocol.HEADER_SIZE then
-      return self.connection:reject("more than its window")
-    end
-    if cost == protocol.HEADER_SIZE and payload == "" then return self.connection:reject("an empty frame") end
+    self.held = self.held + HEADER_SIZE + #payload
+    if self.held > WINDOW + HEADER_SIZE + MAX_PAYLOAD then return self.connection:reject("more than its window") end
+    if payload == "" then return self.connection:reject("an empty frame") end
     self.queue:push(kind)
     self.queue:push(payload)
-    self.queue:push(cost)
   end
   loop.notify(self)
 end
 
---- The next piece that has arrived, if any.
+--- The next frame that has arrived, if any.
 ---@return integer? kind
 ---@return string? payload
 function Stream:take()
   local queue = self.queue
   if queue:size() == 0 then return nil end
   local kind, payload = queue:pop(), queue:pop()
-  self.consumed = self.consumed + queue:pop()
+  self.consumed = self.consumed + HEADER_SIZE + #payload
   if self.consumed >= WINDOW // 4 and not self.result then
     self.connection:send(FRAME.CREDIT, self.id, ("<I4"):pack(self.consumed))
     self.held, self.consumed = self.held - self.consumed, 0
@@ -78,7 +74,7 @@ function Stream:wait(deadline)
   errors.raise("TimeoutError", message, { retryable = true })
 end
 
---- Waits for the next piece. Returns nil when only the result is left.
+--- Waits for the next frame. Returns nil when only the result is left.
 ---@param deadline number
 ---@return integer? kind
 ---@return string? payload
