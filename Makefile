@@ -99,7 +99,7 @@ build/gen/library/modules.c: $(LIBRARY_MODULES)
 build/gen/wheel/modules.c: $(MODULES)
 $(GENERATED:=.c): build/gen/%.c: build/gen/%.list scripts/embed.lua
 	$(call step,EMBED)
-	$(Q)$(LUA) scripts/embed.lua $(*F) $$(cat $<) >$@
+	$(Q)$(LUA) scripts/embed.lua $(*F) $(if $(filter modules wheel/modules,$*),bytecode,plain) $$(cat $<) >$@
 
 $(GUESTS): build/guest/%: $(GUEST_INPUTS)
 	$(call step,CC)

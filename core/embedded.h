@@ -11,6 +11,6 @@ struct moonpit_file {
 };
 
 extern const struct moonpit_file moonpit_guests[];  /* by architecture */
-extern const struct moonpit_file moonpit_modules[]; /* Lua source, by module name */
+extern const struct moonpit_file moonpit_modules[]; /* Lua source or bytecode, by module name */
 
 #endif

@@ -10,7 +10,7 @@ int luaopen_cjson(lua_State *L);
 static int load_module(lua_State *L) {
   const struct moonpit_file *module = lua_touserdata(L, lua_upvalueindex(1));
   const char *chunk_name = lua_pushfstring(L, "=%s", module->name);
-  if (luaL_loadbufferx(L, (const char *)module->bytes, module->size, chunk_name, "t") != LUA_OK) return lua_error(L);
+  if (luaL_loadbuffer(L, (const char *)module->bytes, module->size, chunk_name) != LUA_OK) return lua_error(L);
   lua_pushstring(L, module->name);
   lua_call(L, 1, 1);
   return 1;
