@@ -3,6 +3,7 @@
 
 #include "embedded.h"
 
+#include <stdint.h>
 #include <string.h>
 
 static int core_guest(lua_State *L) {
@@ -66,10 +67,25 @@ static int core_count_lines(lua_State *L) {
   return 1;
 }
 
+/* Most text is ASCII, which utf8.len takes many times longer to pass. */
+static int core_count_ascii(lua_State *L) {
+  size_t size, count = 0;
+  const char *bytes = luaL_checklstring(L, 1, &size);
+  for (uint64_t word; size - count >= sizeof word; count += sizeof word) {
+    memcpy(&word, bytes + count, sizeof word);
+    if (word & UINT64_C(0x8080808080808080)) break;
+  }
+  while (count < size && !(bytes[count] & 0x80))
+    count++;
+  lua_pushinteger(L, (lua_Integer)count);
+  return 1;
+}
+
 int luaopen_moonpit_core(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"guest", core_guest}, {"precedes", core_precedes},       {"join", core_join},
-      {"find", core_find},   {"count_lines", core_count_lines}, {NULL, NULL},
+      {"find", core_find},   {"count_lines", core_count_lines}, {"count_ascii", core_count_ascii},
+      {NULL, NULL},
   };
   luaL_newlib(L, functions);
   moonpit_add_loop(L);

@@ -245,6 +245,11 @@ function core.find(bytes, needle, from) end
 ---@return integer
 function core.count_lines(bytes) end
 
+--- How many bytes come before the first that is not ASCII.
+---@param bytes string
+---@return integer
+function core.count_ascii(bytes) end
+
 ---@param bytes string
 ---@return string
 function core.to_base64(bytes) end

@@ -52,6 +52,13 @@ function text.tail(bytes, size)
   return bytes:sub(start)
 end
 
+---@param bytes string
+---@return boolean
+function text.is_utf8(bytes)
+  local ascii = core.count_ascii(bytes)
+  return ascii == #bytes or utf8.len(bytes, ascii + 1) ~= nil
+end
+
 --- Replaces each byte that is not part of valid UTF-8.
 ---@param bytes string
 ---@param replace fun(byte: string): string

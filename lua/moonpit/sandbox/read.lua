@@ -49,7 +49,7 @@ return function(context, path, options)
     page.content = whole_lines or text.head(content, PAGE_BYTES)
     page.next_column = not whole_lines and column + #page.content or nil
   end
-  page.encoding = encoding ~= "bytes" and encoding or utf8.len(page.content) and "utf-8" or "8-bit"
+  page.encoding = encoding ~= "bytes" and encoding or text.is_utf8(page.content) and "utf-8" or "8-bit"
   page.end_line = offset + math.max(core.count_lines(page.content), offset < total and 1 or 0)
   page.next_offset = page.end_line < total and page.end_line or nil
   page.truncated = page.next_offset ~= nil or page.next_column ~= nil

@@ -4,11 +4,14 @@ local check = require "moonpit.base.check"
 local core = require "moonpit.core"
 local errors = require "moonpit.errors"
 local json = require "moonpit.base.json"
+local tables = require "moonpit.base.tables"
+local text = require "moonpit.base.text"
 
 local values = {}
 
 local BYTES, ATTACHMENT = "$bytes", "$attachment"
 local WORTH_ATTACHING = 8 << 10
+local MAY_CHANGE = { string = true, table = true }
 local PRIVATE = { class = true, cause = true, traceback = true, unwinding = true }
 
 --- Unwraps bytes, and leaves out members that are null. The value is changed in place.
@@ -68,13 +71,13 @@ end
 ---@return string|table
 local function export_bytes(bytes, attachments, holds_files)
   if #bytes < WORTH_ATTACHING then attachments = nil end
-  if not (attachments and holds_files) and utf8.len(bytes) then return bytes end
+  if not (attachments and holds_files) and text.is_utf8(bytes) then return bytes end
   if not attachments then return { [BYTES] = core.to_base64(bytes) } end
   attachments[#attachments + 1] = bytes
   return { [ATTACHMENT] = #attachments - 1 }
 end
 
---- A copy that JSON can hold without loss. What moonpit returns as an empty table is a list.
+--- The value, or a copy, that JSON can hold without loss. What moonpit returns as an empty table is a list.
 ---@param value any
 ---@param attachments string[]? takes long strings that are not UTF-8
 ---@param holds_files boolean? and those that are, since the peer wants their bytes
@@ -86,11 +89,16 @@ function values.export(value, attachments, holds_files)
   local class = getmetatable(value)
   if class == Container then return describe_container(value) end
   if class and errors.is(value) then return describe_error(value) end
-  local copy = {}
+  local copy, is_empty = nil, true
   for key, item in pairs(value) do
-    copy[key] = values.export(item, attachments, holds_files)
+    is_empty = false
+    local exported = MAY_CHANGE[type(item)] and values.export(item, attachments, holds_files) or item
+    if exported ~= item then
+      copy = copy or tables.merge(value)
+      copy[key] = exported
+    end
   end
-  return next(copy) == nil and json.list(copy) or copy
+  return is_empty and json.list {} or copy or value
 end
 
 return values

@@ -5,8 +5,10 @@ Each is a plan: a generator that yields calls and is sent their results, so that
 
 import base64
 import math
+import posixpath
 from collections.abc import Generator, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
 from deepagents.backends import utils
@@ -112,9 +114,15 @@ def _read_page(path: str, offset: int, limit: int) -> Plan[ReadResult]:
     )
 
 
+@lru_cache
+def _means_text(extension: str) -> bool:
+    """The middleware goes by the same list. Asking is a quarter of Python's work for a read, hence the cache."""
+    return utils._get_backend_read_file_type(f"file{extension}") == "text"
+
+
 def read(path: str, offset: int, limit: int) -> Plan[ReadResult]:
     try:
-        if utils._get_backend_read_file_type(path) != "text":  # the middleware goes by the same list of extensions
+        if not _means_text(posixpath.splitext(path)[1]):
             return (yield from _read_whole(path))
         return (yield from _read_page(path, min(max(int(offset), 0), 1 << 53), min(max(int(limit), 0), 1 << 31)))
     except SandboxError as error:
