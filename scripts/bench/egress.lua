@@ -9,14 +9,11 @@ local ROUNDS, TARGET = 9, 1.1
 return function(client, image)
   local function starting(egress)
     return function()
-      local began = moonpit.now()
-      local box <close> = assert(moonpit.managed(client, { image = image, egress = egress }))
-      assert(box:execute({ "true" }).exit_code == 0)
-      return moonpit.now() - began
+      return measure.first_result(moonpit.managed, client, { image = image, egress = egress })
     end
   end
   local allowlisted, plain = measure.medians(ROUNDS, 1, starting { allow = { "site.test" } }, starting(nil))
   measure.heading("Egress")
-  measure.report("a plain start, to the first result", measure.duration(plain))
+  measure.report_time("a plain start, to the first result", plain)
   measure.report("  with an allowlist", measure.duration(allowlisted), "within 10%", allowlisted <= plain * TARGET)
 end

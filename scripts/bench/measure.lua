@@ -4,12 +4,21 @@ local moonpit = require "moonpit"
 
 local measure = {}
 
+--- The project's folder.
+measure.ROOT = (arg[0]:match "^(.*)/" or ".") .. "/../.."
+
 ---@param samples number[]
 ---@param fraction number
 ---@return number
 function measure.percentile(samples, fraction)
   table.sort(samples)
   return samples[math.max(math.ceil(#samples * fraction), 1)]
+end
+
+---@param samples number[]
+---@return number
+function measure.median(samples)
+  return measure.percentile(samples, 0.5)
 end
 
 --- Seconds that one call takes.
@@ -41,7 +50,28 @@ function measure.medians(rounds, repeats, ours, theirs)
       sample(our_samples, ours)
     end
   end
-  return measure.percentile(our_samples, 0.5), measure.percentile(their_samples, 0.5)
+  return measure.median(our_samples), measure.median(their_samples)
+end
+
+--- Seconds from wanting a sandbox to its first result. Its removal is left out.
+---@param open fun(...): moonpit.Sandbox?, moonpit.Error?
+---@param ... any
+---@return number
+function measure.first_result(open, ...)
+  local began = moonpit.now()
+  local box <close> = assert(open(...))
+  assert(box:execute("true").exit_code == 0)
+  return moonpit.now() - began
+end
+
+--- The most memory that this process has held since the last call, in MiB.
+---@return number
+function measure.take_peak()
+  local status <close> = assert(io.open("/proc/self/status"))
+  local peak = status:read("a"):match("VmHWM:%s*(%d+)") / 1024
+  collectgarbage()
+  assert(assert(io.open("/proc/self/clear_refs", "w")):write("5")):close() -- resets the high-water mark
+  return peak
 end
 
 ---@param seconds number
@@ -63,10 +93,10 @@ local function add_row(...)
 end
 
 --- Writes what has been printed since the last call, if anything, for python/publish.py.
----@param path string
-function measure.save(path)
+---@param part string
+function measure.save(part)
   if not tables[1] then return end
-  local file <close> = assert(io.open(path, "w"))
+  local file <close> = assert(io.open(("%s/build/bench/%s.json"):format(measure.ROOT, part), "w"))
   assert(file:write(json.encode(tables)))
   tables = {}
 end
@@ -94,6 +124,20 @@ end
 ---@param met boolean?
 function measure.report(name, value, target, met)
   add_row(name, value, "", "", target and ("%s, %s"):format(target, met and "met" or "MISSED") or "")
+end
+
+---@param name string
+---@param seconds number
+---@param most number? the target, in milliseconds
+function measure.report_time(name, seconds, most)
+  measure.report(name, measure.duration(seconds), most and ("under %g ms"):format(most), most and seconds * 1e3 < most)
+end
+
+---@param name string
+---@param mib number
+---@param most integer? the target, in MiB
+function measure.report_memory(name, mib, most)
+  measure.report(name, ("%.1f MiB"):format(mib), most and ("under %d MiB"):format(most), most and mib < most)
 end
 
 --- A host folder, as `folder.path`, for a `<close>` variable.

@@ -4,17 +4,12 @@ local moonpit = require "moonpit"
 
 local SIZE, TARGET = 1 << 30, 32
 
---- Linux resets the high-water mark when 5 is written to clear_refs.
 ---@param name string
 ---@param action fun()
 local function report_peak(name, action)
-  collectgarbage()
-  assert(assert(io.open("/proc/self/clear_refs", "w")):write("5")):close()
-  local seconds = measure.time(action)
-  local status <close> = assert(io.open("/proc/self/status"))
-  local peak = status:read("a"):match("VmHWM:%s*(%d+)") / 1024
-  local title = ("%s, at %.0f MiB/s"):format(name, (SIZE >> 20) / seconds)
-  measure.report(title, ("%.1f MiB"):format(peak), ("under %d MiB"):format(TARGET), peak < TARGET)
+  measure.take_peak()
+  local rate = (SIZE >> 20) / measure.time(action)
+  measure.report_memory(("%s, at %.0f MiB/s"):format(name, rate), measure.take_peak(), TARGET)
 end
 
 ---@param client moonpit.Client

@@ -23,7 +23,7 @@ local function median(output)
   for line in output:gmatch("[%d.]+") do
     samples[#samples + 1] = tonumber(line)
   end
-  return measure.percentile(samples, 0.5)
+  return measure.median(samples)
 end
 
 --- Runs curl on the host, and `meanwhile` again and again until it ends.
@@ -54,15 +54,9 @@ return function(client, image)
   fetch(url, tostring(SIZE), function()
     samples[#samples + 1] = measure.time(box.execute, box, "true")
   end)
-  local latency = measure.percentile(samples, 0.5)
   measure.heading("An exposed port")
   measure.report("download of 500 MB", ("%.0f MB/s"):format(rate), "100 MB/s", rate >= 100)
-  measure.report("added to a connection and its request (median)", measure.duration(added), "under 2 ms", added < 0.002)
-  measure.report(
-    "a command beside a saturated tunnel (median)",
-    measure.duration(latency),
-    "under 10 ms",
-    latency < 0.01
-  )
-  measure.report("  99th percentile", measure.duration(measure.percentile(samples, 0.99)))
+  measure.report_time("added to a connection and its request (median)", added, 2)
+  measure.report_time("a command beside a saturated tunnel (median)", measure.median(samples), 10)
+  measure.report_time("  99th percentile", measure.percentile(samples, 0.99))
 end

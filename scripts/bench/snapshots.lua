@@ -20,16 +20,6 @@ local function run(box, command, options)
   assert(result.exit_code == 0, result.output)
 end
 
---- The process's peak since the last call, in MiB.
----@return number
-local function take_peak()
-  local status <close> = assert(io.open("/proc/self/status"))
-  local peak = status:read("a"):match("VmHWM:%s*(%d+)") / 1024
-  collectgarbage()
-  assert(assert(io.open("/proc/self/clear_refs", "w")):write("5")):close()
-  return peak
-end
-
 ---@param box moonpit.Sandbox
 ---@param method string
 ---@param path string
@@ -74,7 +64,7 @@ return function(client, image)
   local box <close> = assert(moonpit.managed(client, { image = image }))
   local plain <close> = assert(moonpit.sandbox(box.container, { channel = "plain" }))
   run(box, { "python3", "-c", FILL, tostring(FILES) })
-  take_peak()
+  measure.take_peak()
   local saving, tarring = measure.medians(ROUNDS, 1, function()
     return timed(box, "snapshot", ours)
   end, function()
@@ -96,10 +86,9 @@ return function(client, image)
   for round = 1, ROUNDS do
     rollbacks[round] = rollback(box, ours)
   end
-  local rolling = measure.percentile(rollbacks, 0.5)
+  local rolling = measure.median(rollbacks)
   measure.compare("rollback of 10 files, against a full restore", rolling, restoring, 3)
-  local peak = take_peak()
-  measure.report("peak host memory", ("%.1f MiB"):format(peak), ("under %d MiB"):format(MEMORY), peak < MEMORY)
+  measure.report_memory("peak host memory", measure.take_peak(), MEMORY)
 
   -- In a tmpfs, so that the growth is moonpit's and not the storage driver's.
   local function costs(count)
@@ -116,5 +105,5 @@ return function(client, image)
     local title = ("%s of 100,000 (%s), cost a file"):format(name, measure.duration(many[name]))
     measure.report(title, ("%.2fx"):format(ratio), "under 1.5x", ratio < 1.5)
   end
-  measure.report("peak host memory for 100,000", ("%.1f MiB"):format(take_peak()))
+  measure.report_memory("peak host memory for 100,000", measure.take_peak())
 end

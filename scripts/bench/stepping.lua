@@ -3,7 +3,7 @@ local core = require "moonpit.core"
 local measure = require "measure"
 local moonpit = require "moonpit"
 
-local SANDBOXES, UPLOAD_MIB, IDLE_STEPS = 16, 256, 100000
+local SANDBOXES, IDLE_STEPS = 16, 100000
 local FRAME, FRAMES = 1 / 60, 120
 -- The longest steps are those in which the collector runs, and its mode is the host's choice.
 local COLLECTORS = { "incremental", "generational" }
@@ -11,9 +11,10 @@ local LOADS = {
   {
     name = "steady",
     rounds = 3,
+    upload_mib = 256,
     program = "import os, time\nwhile True: os.write(1, b'x' * 1023 + b'\\n'); time.sleep(0.01)",
   },
-  { name = "flooding", rounds = 1, program = "import os\nwhile True: os.write(1, b'x' * 65536)" },
+  { name = "flooding", rounds = 1, upload_mib = 64, program = "import os\nwhile True: os.write(1, b'x' * 65536)" },
 }
 
 ---@class Samples
@@ -69,11 +70,14 @@ end
 ---@param name string
 ---@param samples Samples
 local function report_steps(name, samples)
-  local p99, duration = measure.percentile(samples.wall, 0.99), measure.duration
-  measure.report(("%s, 99th percentile of %d"):format(name, #samples.wall), duration(p99), "under 2 ms", p99 < 0.002)
-  measure.report("  maximum", duration(measure.percentile(samples.wall, 1)))
-  measure.report("  CPU time, 99th percentile", duration(measure.percentile(samples.cpu, 0.99)))
-  measure.report("  CPU time, maximum", duration(measure.percentile(samples.cpu, 1)))
+  measure.report_time(
+    ("%s, 99th percentile of %d"):format(name, #samples.wall),
+    measure.percentile(samples.wall, 0.99),
+    2
+  )
+  measure.report_time("  maximum", measure.percentile(samples.wall, 1))
+  measure.report_time("  CPU time, 99th percentile", measure.percentile(samples.cpu, 0.99))
+  measure.report_time("  CPU time, maximum", measure.percentile(samples.cpu, 1))
 end
 
 ---@param mib number
@@ -85,10 +89,10 @@ end
 
 ---@param upload fun(options: table?): table?
 ---@param streams { bytes: integer }
----@param rounds integer
-local function on_demand(upload, streams, rounds)
+---@param load { rounds: integer, upload_mib: integer }
+local function on_demand(upload, streams, load)
   local samples, streamed, elapsed = { wall = {}, cpu = {} }, 0, 0
-  local stepped, blocking = measure.medians(rounds, 1, function()
+  local stepped, blocking = measure.medians(load.rounds, 1, function()
     local before = streams.bytes
     local seconds = measure.time(step_to_end, moonpit.task(upload), samples)
     streamed, elapsed = streamed + streams.bytes - before, elapsed + seconds
@@ -98,7 +102,7 @@ local function on_demand(upload, streams, rounds)
   end)
   measure.report("output of all streams while stepping", speed(streamed / 2 ^ 20, elapsed))
   report_steps("step(0) on demand", samples)
-  measure.compare(("upload %d MiB, stepped (baseline: blocking)"):format(UPLOAD_MIB), stepped, blocking, 0.5)
+  measure.compare(("upload %d MiB, stepped (baseline: blocking)"):format(load.upload_mib), stepped, blocking, 0.5)
 end
 
 --- One step a frame moves no more than the socket buffers hold, so this upload is cut short.
@@ -133,7 +137,6 @@ end
 return function(client, image)
   local folder <close> = measure.scratch()
   local file = folder.path .. "/large"
-  assert(os.execute(("head -c %dM /dev/urandom >%s"):format(UPLOAD_MIB, file)))
   local target <close> = assert(moonpit.managed(client, { image = image }))
   local function upload(options)
     return assert(target:upload(file, "large", options))
@@ -152,11 +155,12 @@ return function(client, image)
   measure.heading(("Stepping, %d open sandboxes"):format(SANDBOXES))
   idle()
   for _, load in ipairs(LOADS) do
+    assert(os.execute(("head -c %dM /dev/urandom >%s"):format(load.upload_mib, file)))
     local streams <close> = start_streams(boxes, load.program)
     for _, collector in ipairs(COLLECTORS) do
       local before = collectgarbage(collector)
       measure.heading(("%d %s streams, an upload, %s GC"):format(SANDBOXES, load.name, collector))
-      on_demand(upload, streams, load.rounds)
+      on_demand(upload, streams, load)
       once_a_frame(upload)
       collectgarbage(before)
     end

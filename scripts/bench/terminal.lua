@@ -2,7 +2,7 @@
 local measure = require "measure"
 local moonpit = require "moonpit"
 
-local KEYS, TARGET = 2000, 0.001
+local KEYS = 2000
 
 ---@param client moonpit.Client
 ---@param image string
@@ -18,8 +18,7 @@ return function(client, image)
       assert(assert(process:read { wait = 10 }).raw == "x")
     end)
   end
-  local median = measure.percentile(samples, 0.5)
   measure.heading("A terminal")
-  measure.report("keystroke to a program's echo (median)", measure.duration(median), "under 1 ms", median < TARGET)
-  measure.report("  99th percentile", measure.duration(measure.percentile(samples, 0.99)))
+  measure.report_time("keystroke to a program's echo (median)", measure.median(samples), 1)
+  measure.report_time("  99th percentile", measure.percentile(samples, 0.99))
 end

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from results import BASELINE, CONTESTANTS, LUA, OURS, PEERS, Results
+from results import BASELINE, CONTESTANTS, COUNTS, LUA, OURS, PEERS, Results
 
 
 def rounded(value: float) -> str:
@@ -35,9 +35,9 @@ TIMED = {
 }
 ROWS: dict[str, tuple[str, Callable[[float], str]]] = {
     **{row: (title, duration) for row, title in TIMED.items()},
-    **{f"time {count}": (f"Start {count}: time", duration) for count in (1, 10, 100)},
-    **{f"cpu {count}": (f"Start {count}: host CPU", duration) for count in (1, 10, 100)},
-    **{f"memory {count}": (f"Hold {count}: host memory", size) for count in (1, 10, 100)},
+    **{f"time {count}": (f"Start {count}: time", duration) for count in COUNTS},
+    **{f"cpu {count}": (f"Start {count}: host CPU", duration) for count in COUNTS},
+    **{f"memory {count}": (f"Hold {count}: host memory", size) for count in COUNTS},
     "idle host": ("Idle, each: host memory", size),
     "idle guest": ("Idle, each: guest memory", size),
     "idle cpu": ("Idle, each: CPU", share),

@@ -12,6 +12,7 @@ LUA, PYTHON, BASELINE = "lua", "ours", "baseline"
 OURS = {LUA: "moonpit, Lua", PYTHON: "moonpit, Python"}
 PEERS = {BASELINE: "Baseline", "openai_agents": "OpenAI SDK", "swe_rex": "SWE-ReX", "docker_cli": "docker CLI"}
 CONTESTANTS = OURS | PEERS
+COUNTS = (1, 10, 100)  # of sandboxes
 
 
 @dataclass

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 
 import psutil
 from contestant import engine
-from results import OURS, Results
+from results import COUNTS, OURS, Results
 from runner import CLOSE, OPEN, Runner, execute
 
-COUNTS = (1, 10, 100)
-# A hundred of each peer would double the length of the run.
-MOST_FOR_A_PEER = int(os.environ.get("PEER_SANDBOXES", "10"))
+# A peer stops short of a count that, at its pace so far, it would take longer than this to start.
+PEER_SECONDS = float(os.environ.get("PEER_SECONDS", "90"))
 IDLE_SECONDS = 2
 
 
@@ -45,7 +44,7 @@ def measure(results: Results, runner: Runner) -> None:
     memory: dict[int, int] = {}
     elapsed, cpu_before = 0.0, cpu_seconds(family(pid))
     for count in COUNTS:
-        if name not in OURS and count > max(MOST_FOR_A_PEER, 10):
+        if name not in OURS and len(containers) > 1 and elapsed / len(containers) * count > PEER_SECONDS:
             break
         while len(containers) < count:
             (opening, container_id), (working, _) = runner.run(OPEN, execute("echo up", "up\n"))
@@ -55,9 +54,9 @@ def measure(results: Results, runner: Runner) -> None:
         results.record(f"time {count}", name, elapsed)
         results.record(f"cpu {count}", name, cpu_seconds(family(pid)) - cpu_before)
         results.record(f"memory {count}", name, memory[count])
-    runner.run(*(execute(f"echo {box}", f"{box}\n", box) for box in range(len(containers))))
-
     count = len(containers)
+    runner.run(*(execute(f"echo {box}", f"{box}\n", box) for box in range(0, count, 10)))  # older ones still answer
+
     time.sleep(0.5)
     guests = [process for container_id in containers for process in guest_processes(container_id)]
     everything = family(pid) + guests
