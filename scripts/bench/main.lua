@@ -15,5 +15,5 @@ local engine = client.backend:info()
 print(("Engine %s, storage %s, %d CPUs, image %s"):format(engine.ServerVersion, engine.Driver, engine.NCPU, IMAGE))
 for _, part in ipairs(arg[1] and arg or PARTS) do
   require(part)(client, IMAGE)
-  measure.save(part)
+  measure.save(("build/bench/%s.json"):format(part))
 end

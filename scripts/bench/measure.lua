@@ -1,11 +1,11 @@
 -- Timing, and the table that the benchmarks print and save.
 local json = require "moonpit.base.json"
 local moonpit = require "moonpit"
+local text = require "moonpit.base.text"
 
 local measure = {}
 
---- The project's folder.
-measure.ROOT = (arg[0]:match "^(.*)/" or ".") .. "/../.."
+local ROOT = (arg[0]:match "^(.*)/" or ".") .. "/../.."
 
 ---@param samples number[]
 ---@param fraction number
@@ -93,10 +93,10 @@ local function add_row(...)
 end
 
 --- Writes what has been printed since the last call, if anything, for python/publish.py.
----@param part string
-function measure.save(part)
+---@param path string from the top of the checkout
+function measure.save(path)
   if not tables[1] then return end
-  local file <close> = assert(io.open(("%s/build/bench/%s.json"):format(measure.ROOT, part), "w"))
+  local file <close> = assert(io.open(ROOT .. "/" .. path, "w"))
   assert(file:write(json.encode(tables)))
   tables = {}
 end
@@ -138,6 +138,15 @@ end
 ---@param most integer? the target, in MiB
 function measure.report_memory(name, mib, most)
   measure.report(name, ("%.1f MiB"):format(mib), most and ("under %d MiB"):format(most), most and mib < most)
+end
+
+--- Leaves a part to another process: runs `script` at the top of the checkout, with the image as its last word.
+---@param script string
+---@param image string
+function measure.delegate(script, image)
+  io.stdout:flush()
+  local command = ("cd %s && %s %s"):format(text.shell_word(ROOT), text.trim(script), text.shell_word(image))
+  assert(os.execute(command), "this part of the benchmarks failed; its error is above")
 end
 
 --- A host folder, as `folder.path`, for a `<close>` variable.
