@@ -33,6 +33,7 @@ struct connection {
 static struct connection *connections;
 static bool lifeline_cut, requested;
 static uint64_t slice_end;
+static int spent = -1; /* a descriptor to close once the reply is out */
 
 static struct buffer *begin_frame(struct connection *connection, enum frame_type type, uint32_t stream) {
   struct buffer *output = &connection->output;
@@ -124,6 +125,11 @@ void job_credit(struct job *job, size_t size) {
   job->owed = 0;
 }
 
+void close_after_reply(int fd) {
+  close_fd(&spent);
+  spent = fd;
+}
+
 static void free_job(struct job *job) {
   if (job->operation->release) job->operation->release(job);
   free(job->request);
@@ -147,6 +153,7 @@ static void settle(struct job *job, int status) {
 }
 
 static void start_job(struct connection *connection, uint32_t stream) {
+  close_fd(&spent);
   struct buffer request = connection->parts;
   connection->parts = (struct buffer){0};
   buffer_reserve(&request, 0);
@@ -307,6 +314,7 @@ void connections_serve(void) {
     if (!connection->broken) advance_jobs(connection);
     confine_to(NULL);
     if (!connection->broken) flush(connection);
+    close_fd(&spent);
     if (connection->broken) {
       *link = connection->next;
       close_connection(connection);

@@ -59,5 +59,7 @@ int job_finish(struct job *job);
 int job_succeed(struct job *job);
 /* Lets the host send `size` more bytes. */
 void job_credit(struct job *job, size_t size);
+/* Takes over `fd` (or -1), which is slow to close. No later request starts before it is closed. */
+void close_after_reply(int fd);
 
 #endif

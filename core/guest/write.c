@@ -219,6 +219,8 @@ static int commit_stage(struct write *file) {
   int folder = file->spot.folder;
   struct stat taken;
   if ((file->flags & WRITE_EXCLUSIVE) && fstatat(folder, file->target, &taken, AT_SYMLINK_NOFOLLOW) == 0) return EEXIST;
+  /* Freeing the old file waits for the disk, and would be most of the rename. Held open, it is freed later. */
+  close_after_reply(openat(folder, file->target, O_PATH | O_NOFOLLOW | O_CLOEXEC));
   if (renameat(folder, file->stage, folder, file->target) == 0) return 0;
   /* A file that is a mount point cannot be renamed over, and only trying tells. */
   return errno == EBUSY ? copy_in_place(file, openat(folder, file->stage, O_RDONLY | O_NOFOLLOW | O_CLOEXEC)) : errno;
