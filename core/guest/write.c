@@ -12,7 +12,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/xattr.h>
@@ -180,12 +179,15 @@ static int write_start(struct job *job, struct reader *arguments) {
   return arguments->bad ? STATUS_BAD_REQUEST : write_open(file, path);
 }
 
-static int write_receive(struct job *job, const char *bytes, size_t size) {
-  struct write *file = (struct write *)job;
+static int take_content(struct write *file, const char *bytes, size_t size) {
   if (file->flags & WRITE_IF_UNCHANGED) file->hash = hash_bytes(file->hash, bytes, size);
   file->written += size;
-  job_credit(job, size);
   return write_all(file->fd, bytes, size);
+}
+
+static int write_receive(struct job *job, const char *bytes, size_t size) {
+  job_credit(job, size);
+  return take_content((struct write *)job, bytes, size);
 }
 
 static int finish_content(struct write *file) {
@@ -249,47 +251,38 @@ const struct operation write_operation = {.size = sizeof(struct write),
                                           .end = write_end,
                                           .release = write_release};
 
-/* The whole of a small file without a NUL, for the caller to free. Otherwise NULL. */
-static char *read_small_text(const char *path) {
+/* Whether the file can be read whole into `text`, and has no NUL. */
+static bool read_small_text(const char *path, char text[static MAX_REPLACED + 1]) {
   int fd;
   struct stat info;
-  if (open_regular(AT_FDCWD, path, &fd, &info)) return NULL;
-  size_t size = (size_t)info.st_size;
-  char *text = size <= MAX_REPLACED ? allocate(size + 2) : NULL;
-  bool whole = text && read(fd, text, size + 1) == info.st_size && strlen(text) == size;
+  if (open_regular(AT_FDCWD, path, &fd, &info)) return false;
+  bool whole = info.st_size <= MAX_REPLACED && read(fd, text, MAX_REPLACED + 1) == info.st_size;
   close(fd);
-  if (whole) return text;
-  free(text);
-  return NULL;
-}
-
-static int replace_in(struct write *file, const char *path, const char *text, const char *old, const char *new) {
-  const char *found = strstr(text, old), *rest = found ? found + strlen(old) : NULL;
-  if (!found || strstr(rest, old)) return STATUS_DECLINED;
-  struct buffer changed = {0};
-  put_bytes(&changed, text, (size_t)(found - text));
-  put_bytes(&changed, new, strlen(new));
-  put_bytes(&changed, rest, strlen(rest));
-  file->flags = WRITE_IF_UNCHANGED;
-  file->size = file->written = buffer_size(&changed);
-  file->expected_hash = hash_bytes(HASH_START, text, strlen(text));
-  int status = write_open(file, path);
-  file->hash = hash_bytes(HASH_START, changed.bytes, file->size);
-  if (!status) status = write_all(file->fd, changed.bytes, file->size);
-  buffer_free(&changed);
-  return status ? status : write_end(&file->job);
+  if (whole) text[info.st_size] = 0;
+  return whole && strlen(text) == (size_t)info.st_size;
 }
 
 static int replace_start(struct job *job, struct reader *arguments) {
+  static char text[MAX_REPLACED + 1];
   struct write *file = (struct write *)job;
   file->fd = -1;
   const char *path = get_text(arguments), *old = get_text(arguments), *new = get_text(arguments);
   const char *unwanted = get_text(arguments);
   if (arguments->bad) return STATUS_BAD_REQUEST;
-  char *text = read_small_text(path);
-  int status = text && !strpbrk(text, unwanted) ? replace_in(file, path, text, old, new) : STATUS_DECLINED;
-  free(text);
-  return status;
+  char *found = read_small_text(path, text) && !strpbrk(text, unwanted) ? strstr(text, old) : NULL;
+  if (!found) return STATUS_DECLINED;
+  const char *rest = found + strlen(old);
+  size_t size = strlen(text), new_size = strlen(new);
+  file->size = size - strlen(old) + new_size;
+  if (strstr(rest, old) || file->size > MAX_REPLACED) return STATUS_DECLINED;
+
+  file->flags = WRITE_IF_UNCHANGED;
+  file->expected_hash = hash_bytes(HASH_START, text, size);
+  memmove(found + new_size, rest, strlen(rest) + 1);
+  memmove(found, new, new_size);
+  int status = write_open(file, path);
+  if (!status) status = take_content(file, text, file->size);
+  return status ? status : write_end(job);
 }
 
 const struct operation replace_operation = {

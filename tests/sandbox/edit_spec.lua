@@ -57,6 +57,8 @@ describe("edit", function()
       { "a\r\nb\nc\r\n", "b", "b\nB", "a\r\nb\nB\nc\r\n" },
       { "a\nb\n", "a\r\nb", "%1\r\n.", "%1\n.\n" },
       { "\xFF שלום\n", "שלום", "עולם", "\xFF עולם\n" },
+      { "a" .. long:sub(1, (128 << 10) - 1), "a", "b", "b" .. long:sub(1, (128 << 10) - 1) },
+      { "a" .. long:sub(1, (128 << 10) - 1), "a", "bc", "bc" .. long:sub(1, (128 << 10) - 1) },
       { long .. "a" .. long, "a", "b", long .. "b" .. long },
     } do
       must(box:write("f", case[1]))
@@ -77,14 +79,11 @@ describe("edit", function()
   end)
 
   support.in_sandbox("gives the same whether the guest or the host replaces", {}, function(box)
-    local PIECES = { "a", "b", "a", "b", "\n", "c", "\r", "\0", "é", "\xE9", "\xFF\xFE", "\xEF\xBB\xBF" }
+    local PLAIN = { "a", "b", "\n" }
+    local ANY = { "a", "b", "\n", "\r", "\0", "é", "\xE9", "\xFF\xFE", "\xEF\xBB\xBF" }
     local random = files.random(1)
     local function some(least, most)
-      local text, kinds = "", random.pick { 6, #PIECES }
-      for _ = 1, random.integer(least, most) do
-        text = text .. PIECES[random.integer(1, kinds)]
-      end
-      return text
+      return random.text(random.pick { PLAIN, ANY }, least, most)
     end
     for index = 1, 200 do
       local name, before, old, new = "f" .. index, some(0, 6), some(1, 2), some(0, 2)
