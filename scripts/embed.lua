@@ -2,7 +2,7 @@
 --
 --   lua5.4 scripts/embed.lua guests|modules plain|bytecode FILE...
 --
--- Modules as bytecode take a third off the program's start. The library keeps their text, since a host brings its own Lua.
+-- Bytecode takes a third off the program's start. The library keeps the text, since a host brings its own Lua.
 
 local BYTES_PER_LINE = 32
 
