@@ -44,11 +44,12 @@ local function result(format, ...)
 end
 
 local FOLDER, DONE = result("c36", liar.stat("directory")), result("c40", "")
+local DECLINED = frame("RESULT", ("<I4"):pack(protocol.status.DECLINED))
 local STATE = ("<i8i8Bc16"):pack(0, 2, 1, "")
 local CALLS = {
   { method("execute", "a", { keep = "ends", max_output_size = 60 }), frame("DATA", "a") .. DONE },
   { method("read", "a"), frame("DATA", "a\nb") .. result("Bi8", 1, 2) },
-  { method("edit", "a", "a", "b"), frame("DATA", "a\r\n") .. DONE .. DONE },
+  { method("edit", "a", "a", "b"), DECLINED .. frame("DATA", "a\r\n") .. DONE .. DONE },
   { method("ls"), frame("ITEM", liar.entry("a", "symlink", { target = "b" })) .. DONE },
   { method("glob", "*"), frame("ITEM", "a/b") .. DONE },
   {
