@@ -1,4 +1,7 @@
-/* WRITE: replaces a file's content and nothing else about it, by rename where that is possible. */
+/*
+ * WRITE: replaces a file's content and nothing else about it, by rename where that is possible.
+ * REPLACE: the same, with content that the guest makes from the old, which saves a simple edit one round trip.
+ */
 #include "confine.h"
 #include "drain.h"
 #include "loop.h"
@@ -14,7 +17,10 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-enum { REMEMBERED_EDITS = 64 };
+enum {
+  REMEMBERED_EDITS = 64,
+  MAX_REPLACED = 128 << 10, /* bytes in a file, since REPLACE works in one slice */
+};
 
 struct write {
   struct job job;
@@ -141,17 +147,8 @@ static int find_target(struct write *file, struct stat *old) {
   return errno == ENOENT ? 0 : errno;
 }
 
-static int write_start(struct job *job, struct reader *arguments) {
-  struct write *file = (struct write *)job;
-  file->fd = -1;
+static int write_open(struct write *file, const char *path) {
   file->hash = HASH_START;
-  const char *path = get_text(arguments);
-  file->flags = get_number(arguments, 1);
-  file->mode = (mode_t)get_number(arguments, 4);
-  file->size = get_number(arguments, 8);
-  file->time = get_time(arguments);
-  file->expected_hash = get_number(arguments, 8);
-  if (arguments->bad) return STATUS_BAD_REQUEST;
   bool editing = file->flags & WRITE_IF_UNCHANGED;
   int status = spot_open(&file->spot, path, SPOT_FOLLOW | SPOT_CHANGE | (editing ? 0 : SPOT_PARENTS));
   if (status) return editing && status == ENOENT ? STATUS_CONFLICT : status;
@@ -170,12 +167,27 @@ static int write_start(struct job *job, struct reader *arguments) {
   return status;
 }
 
-static int write_receive(struct job *job, const char *bytes, size_t size) {
+static int write_start(struct job *job, struct reader *arguments) {
   struct write *file = (struct write *)job;
+  file->fd = -1;
+  const char *path = get_text(arguments);
+  file->flags = get_number(arguments, 1);
+  file->mode = (mode_t)get_number(arguments, 4);
+  file->size = get_number(arguments, 8);
+  file->time = get_time(arguments);
+  file->expected_hash = get_number(arguments, 8);
+  return arguments->bad ? STATUS_BAD_REQUEST : write_open(file, path);
+}
+
+static int take_content(struct write *file, const char *bytes, size_t size) {
   if (file->flags & WRITE_IF_UNCHANGED) file->hash = hash_bytes(file->hash, bytes, size);
   file->written += size;
-  job_credit(job, size);
   return write_all(file->fd, bytes, size);
+}
+
+static int write_receive(struct job *job, const char *bytes, size_t size) {
+  job_credit(job, size);
+  return take_content((struct write *)job, bytes, size);
 }
 
 static int finish_content(struct write *file) {
@@ -209,6 +221,8 @@ static int commit_stage(struct write *file) {
   int folder = file->spot.folder;
   struct stat taken;
   if ((file->flags & WRITE_EXCLUSIVE) && fstatat(folder, file->target, &taken, AT_SYMLINK_NOFOLLOW) == 0) return EEXIST;
+  /* Freeing the old file waits for the disk, and would be most of the rename. Held open, it is freed later. */
+  close_after_reply(openat(folder, file->target, O_PATH | O_NOFOLLOW | O_CLOEXEC));
   if (renameat(folder, file->stage, folder, file->target) == 0) return 0;
   /* A file that is a mount point cannot be renamed over, and only trying tells. */
   return errno == EBUSY ? copy_in_place(file, openat(folder, file->stage, O_RDONLY | O_NOFOLLOW | O_CLOEXEC)) : errno;
@@ -236,3 +250,40 @@ const struct operation write_operation = {.size = sizeof(struct write),
                                           .receive = write_receive,
                                           .end = write_end,
                                           .release = write_release};
+
+/* Whether the file can be read whole into `text`, and has no NUL. */
+static bool read_small_text(const char *path, char text[static MAX_REPLACED + 1]) {
+  int fd;
+  struct stat info;
+  if (open_regular(AT_FDCWD, path, &fd, &info)) return false;
+  bool whole = info.st_size <= MAX_REPLACED && read(fd, text, MAX_REPLACED + 1) == info.st_size;
+  close(fd);
+  if (whole) text[info.st_size] = 0;
+  return whole && strlen(text) == (size_t)info.st_size;
+}
+
+static int replace_start(struct job *job, struct reader *arguments) {
+  static char text[MAX_REPLACED + 1];
+  struct write *file = (struct write *)job;
+  file->fd = -1;
+  const char *path = get_text(arguments), *old = get_text(arguments), *new = get_text(arguments);
+  const char *unwanted = get_text(arguments);
+  if (arguments->bad) return STATUS_BAD_REQUEST;
+  char *found = read_small_text(path, text) && !strpbrk(text, unwanted) ? strstr(text, old) : NULL;
+  if (!found) return STATUS_DECLINED;
+  const char *rest = found + strlen(old);
+  size_t size = strlen(text), new_size = strlen(new);
+  file->size = size - strlen(old) + new_size;
+  if (strstr(rest, old) || file->size > MAX_REPLACED) return STATUS_DECLINED;
+
+  file->flags = WRITE_IF_UNCHANGED;
+  file->expected_hash = hash_bytes(HASH_START, text, size);
+  memmove(found + new_size, rest, strlen(rest) + 1);
+  memmove(found, new, new_size);
+  int status = write_open(file, path);
+  if (!status) status = take_content(file, text, file->size);
+  return status ? status : write_end(job);
+}
+
+const struct operation replace_operation = {
+    .size = sizeof(struct write), .start = replace_start, .release = write_release};
