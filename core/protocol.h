@@ -73,14 +73,6 @@ enum status {
   STATUS_NEW_PATH_READ_ONLY,
 };
 
-enum tether_word {
-  TETHER_CLAIM = 'C',
-  TETHER_HELD = 'H',
-  TETHER_FOLDER_SHUT = 'S',
-  TETHER_RELEASE = 'R',
-  TETHER_BEAT = '.',
-};
-
 enum run_flag { RUN_STDIN = 1, RUN_SPLIT = 2, RUN_SCRIPT = 4, RUN_TERMINAL = 8 };
 enum tunnel_news { TUNNEL_LISTENING, TUNNEL_OPEN, TUNNEL_PEER_ENDED };
 enum watch_goal { UNTIL_OUTPUT, UNTIL_END };

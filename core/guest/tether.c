@@ -1,7 +1,6 @@
 #include "tether.h"
 
 #include "loop.h"
-#include "protocol.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -11,6 +10,15 @@
 
 #define CLAIM_PATIENCE (300 * SECOND)
 #define BEAT (30 * SECOND) /* load balancers cut a stream that is silent for a minute */
+
+/* docs/protocol.md gives their meaning. */
+enum tether_word {
+  TETHER_CLAIM = 'C',
+  TETHER_HELD = 'H',
+  TETHER_FOLDER_SHUT = 'S',
+  TETHER_RELEASE = 'R',
+  TETHER_BEAT = '.',
+};
 
 static int in = -1, out = -1;
 static char answer;
