@@ -1,5 +1,6 @@
 #include "family.h"
 
+#include "proc_text.h"
 #include "wire.h"
 
 #include <dirent.h>
@@ -7,14 +8,14 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 enum { MAX_FREEZE_PASSES = 16 };
 
 struct person {
-  pid_t pid, parent, session;
-  bool dead, member;
+  pid_t pid;
+  struct process_stat stat;
+  bool member;
 };
 
 static bool look_up(pid_t pid, struct person *person) {
@@ -26,22 +27,13 @@ static bool look_up(pid_t pid, struct person *person) {
   close(fd);
   if (size <= 0) return false;
   text[size] = 0;
-  char *at = strrchr(text, ')'); /* the name before it may hold anything */
-  if (!at || strlen(at) < 4) return false;
-  char state = at[2];
-  at += 3;
-  long fields[17]; /* parent, group, session, ..., threads */
-  for (size_t i = 0; i < 17; i++)
-    fields[i] = strtol(at, &at, 10);
-  /* A process whose first thread has left shows as a zombie while the others run. */
-  *person = (struct person){
-      .pid = pid, .parent = (pid_t)fields[0], .session = (pid_t)fields[2], .dead = state == 'Z' && fields[16] <= 1};
-  return true;
+  *person = (struct person){.pid = pid};
+  return parse_process_stat(text, &person->stat);
 }
 
 pid_t parent_of(pid_t pid) {
   struct person person;
-  return look_up(pid, &person) ? person.parent : -1;
+  return look_up(pid, &person) ? person.stat.parent : -1;
 }
 
 /* Everyone in the container, by rising pid. */
@@ -63,9 +55,10 @@ static int by_pid(const void *a, const void *b) {
 }
 
 static bool belongs(const struct person *person, struct family family, const struct person *people, size_t count) {
-  if (family.ancestor && person->parent == family.ancestor) return true;
-  if (family.session && person->session == family.session) return true;
-  const struct person *parent = bsearch(&(struct person){.pid = person->parent}, people, count, sizeof *people, by_pid);
+  if (family.ancestor && person->stat.parent == family.ancestor) return true;
+  if (family.session && person->stat.session == family.session) return true;
+  const struct person *parent =
+      bsearch(&(struct person){.pid = person->stat.parent}, people, count, sizeof *people, by_pid);
   return parent && parent->member;
 }
 
@@ -79,7 +72,7 @@ size_t family_signal(struct family family, int signal) {
   }
   for (size_t i = 0; i < count; i++) {
     const struct person *person = &people[i];
-    if (!person->member || person->dead || (family.is_spared && family.is_spared(person->pid))) continue;
+    if (!person->member || person->stat.dead || (family.is_spared && family.is_spared(person->pid))) continue;
     if (kill(person->pid, signal) == 0) signalled++;
   }
   free(people);

@@ -1,6 +1,7 @@
 #include "idle.h"
 
 #include "loop.h"
+#include "proc_text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -44,8 +45,7 @@ static bool read_line(const char *path, char line[LINE_SIZE]) {
 /* The pid that this container gave out last. It betrays an exec that came and went between two looks. */
 static long newest_pid(void) {
   char line[LINE_SIZE];
-  const char *field = read_line("/proc/loadavg", line) ? strrchr(line, ' ') : NULL;
-  return field ? strtol(field, NULL, 10) : 0;
+  return read_line("/proc/loadavg", line) ? parse_newest_pid(line) : 0;
 }
 
 /* Whether anything but guests runs. What the engine starts is no child of PID 1, so only a search can tell. */
