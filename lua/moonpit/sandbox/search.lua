@@ -55,25 +55,37 @@ function search.glob(context, pattern, options)
   return { matches = matches, truncated = truncated }
 end
 
---- Roughly how many atoms the guest's compiler would make of an expression: nested counts multiply.
+--- The bracket that starts at `at`, if one does. A class in it, such as [:alpha:], has a `]` that does not end it.
 ---@param pattern string
----@return number
-local function expanded_size(pattern)
-  local sizes, last, at = { 0.0 }, 0.0, 1
-  while at <= #pattern do
+---@param at integer
+---@return string?
+local function bracket_at(pattern, at)
+  local after = pattern:match("^%[^?%]?()", at)
+  while after and after <= #pattern and pattern:sub(after, after) ~= "]" do
+    after = pattern:match("^%[:%a+:%]()", after) or after + 1
+  end
+  return after and pattern:sub(at, after)
+end
+
+--- Whether the guest's compiler would make too many atoms of an expression: nested counts multiply.
+---@param pattern string
+---@return boolean
+local function expands_too_far(pattern)
+  local sizes, last, at = { 0 }, 0, 1
+  while at <= #pattern and sizes[#sizes] <= MAX_REPEATS do -- so that no product overflows
     local token = pattern:match("^\\.", at)
-      or pattern:match("^%[^?.[^]]*%]", at)
+      or bracket_at(pattern, at)
       or pattern:match("^{[%d,]+}", at)
       or pattern:sub(at, at)
     local count = token:match("^{.-(%d+),?}$")
-    local added = count and last * math.max(tonumber(count) - 1, 0)
+    local added = count and last * math.max(math.min(tonumber(count) - 1, MAX_REPEATS), 0)
       or token == ")" and #sizes > 1 and table.remove(sizes)
       or 1
-    if token == "(" then sizes[#sizes + 1] = 0.0 end
+    if token == "(" then sizes[#sizes + 1] = 0 end
     sizes[#sizes], last = sizes[#sizes] + added, (count or token:find("^[*+?]")) and last + added or added
     at = at + #token
   end
-  return math.max(table.unpack(sizes))
+  return sizes[#sizes] > MAX_REPEATS
 end
 
 --- The guest knows no cases in 8-bit text beyond ASCII's, so each other Latin-1 letter is given in both.
@@ -94,9 +106,7 @@ local function needle_for(pattern, options)
   local problem = pattern == "" and "is empty; give some text"
     or pattern:find("[\0\r\n]") and "holds a line end or a NUL; search for one line of it"
     or #pattern > MAX_PATTERN and ("is over %d bytes; search for a part of it"):format(MAX_PATTERN)
-    or options.regex
-      and expanded_size(pattern) > MAX_REPEATS
-      and "is too large once its counts are multiplied; use * or +"
+    or options.regex and expands_too_far(pattern) and "is too large once its counts are multiplied; use * or +"
   if problem then
     errors.raise(
       "SandboxError",
