@@ -18,6 +18,7 @@ local Plain = tables.merge(transfers, { kind = "plain" })
 Plain.__index = Plain
 
 local MAX_UNREAD = 512 << 10
+local MAX_ID = (1 << 32) - 2
 local PROBE_PATIENCE = 30
 local SETTLE = 1
 local SHORTEST_TIMEOUT, LONGEST_TIMEOUT = 0.001, 1e9 -- BusyBox reads no exponent
@@ -183,7 +184,9 @@ function Plain:owner()
     uid, gid = select(2, self:probe("echo $(id -u):$(id -g)")):match("^(%d+):(%d+)$")
   end
   uid, gid = math.tointeger(uid), math.tointeger(gid)
-  if not (uid and gid) then self:unsupported("finding the numbers of a user in an image without id") end
+  if not (uid and gid and math.max(uid, gid) <= MAX_ID) then
+    self:unsupported("finding the numbers of a user in an image without id")
+  end
   self.known_owner = { uid = assert(uid), gid = assert(gid) }
   return self.known_owner
 end

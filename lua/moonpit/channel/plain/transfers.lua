@@ -49,7 +49,7 @@ local function pick_out(channel, folder, below)
   local stat
   tar.source(spool, folder ~= "/")(function(entry)
     if entry.type == "symlink" and paths.within(below, entry.path) then
-      local target = paths.resolve(paths.split(paths.join(folder, entry.path)), entry.target --[[@as string]])
+      local target = paths.resolve(paths.split(paths.join(folder, entry.path)), entry.target or "")
       stat = { type = "other", mode = 0, target = paths.join(target, below:sub(#entry.path + 2)) }
     elseif entry.path == below then
       local kind = entry.same_as and "file" or entry.type
@@ -95,8 +95,9 @@ end
 ---@param path string
 ---@param _ string[] exclusions, which the engine cannot apply
 ---@param limit integer bytes
+---@param is_original boolean? a hard link led here, so it cannot be another
 ---@return moonpit.Source
-function transfers:source(path, _, limit)
+function transfers:source(path, _, limit, is_original)
   return function(visit)
     local container = self.container
     local stat, real = look(self, path)
@@ -114,7 +115,8 @@ function transfers:source(path, _, limit)
           entry.problem = "a mount that the engine cannot read"
         end
         if not entry.same_as then return visit(entry, read) end
-        self:source(paths.join(packed, entry.same_as), {}, limit)(function(original, read_original) -- a hard link
+        if is_original then error(file_error.new("conflict", path, "changed while it was read; try again")) end
+        self:source(paths.join(packed, entry.same_as), {}, limit, true)(function(original, read_original) -- a hard link
           original.path = entry.path
           visit(original, read_original)
         end)
