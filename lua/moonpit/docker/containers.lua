@@ -11,10 +11,20 @@ local containers = { REMOVAL_PATIENCE = 60 }
 local STOP_GRACE = 5
 local PODMAN_STATUSES = { configured = "created", initialized = "created", stopped = "exited" }
 
----@param value string?
+---@param value any
 ---@return string?
 local function unless_empty(value)
-  return value ~= "" and value or nil
+  return type(value) == "string" and value ~= "" and value or nil
+end
+
+--- The number at the end of a chain of members.
+---@param value any
+---@param key string?
+---@param ... string
+---@return number?
+local function figure(value, key, ...)
+  if not key then return type(value) == "number" and value or nil end
+  return type(value) == "table" and figure(value[key], ...) or nil
 end
 
 ---@param id string an id, or a name
@@ -31,7 +41,8 @@ function containers.inspect(api, id)
   local details = api:get(containers.path(id, "json"))
   if not details then return nil end
   local config, state = details.Config, details.State
-  if type(details.Id) ~= "string" or type(config) ~= "table" or type(state) ~= "table" then
+  local has_status = type(state) == "table" and type(state.Status) == "string"
+  if type(details.Id) ~= "string" or type(config) ~= "table" or not has_status then
     errors.raise(
       "EngineError",
       "the engine's description of a container is incomplete; check that it is Docker or Podman"
@@ -40,9 +51,9 @@ function containers.inspect(api, id)
   local status = PODMAN_STATUSES[state.Status] or state.Status
   return {
     id = details.Id,
-    name = (details.Name or ""):gsub("^/", ""),
+    name = (unless_empty(details.Name) or ""):gsub("^/", ""),
     status = status,
-    labels = config.Labels or {},
+    labels = type(config.Labels) == "table" and config.Labels or {},
     image = config.Image,
     created_at = clock.from_stamp(details.Created),
     started_at = clock.from_stamp(state.StartedAt),
@@ -140,13 +151,13 @@ end
 function containers.stats(api, id)
   local stats = api:get(containers.path(id, "stats"), { stream = false, ["one-shot"] = true })
   if not stats then return nil end
-  local memory, cpu = stats.memory_stats or {}, stats.cpu_stats and stats.cpu_stats.cpu_usage or {}
-  local cache = memory.stats and (memory.stats.total_inactive_file or memory.stats.inactive_file) or 0
+  local memory = stats.memory_stats
+  local cache = figure(memory, "stats", "total_inactive_file") or figure(memory, "stats", "inactive_file") or 0
   return {
-    memory_bytes = math.max((memory.usage or 0) - cache, 0),
-    memory_limit = memory.limit or 0,
-    cpu_seconds = (cpu.total_usage or 0) / 1e9,
-    pids = stats.pids_stats and stats.pids_stats.current or 0,
+    memory_bytes = math.max((figure(memory, "usage") or 0) - cache, 0),
+    memory_limit = figure(memory, "limit") or 0,
+    cpu_seconds = (figure(stats, "cpu_stats", "cpu_usage", "total_usage") or 0) / 1e9,
+    pids = figure(stats, "pids_stats", "current") or 0,
   }
 end
 
