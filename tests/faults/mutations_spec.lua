@@ -11,6 +11,14 @@ describe("a changed byte breaks no property of", function()
     "encoding",
     "manifest",
     "engine_answers",
+    "plain_output",
+    "plain_download",
+    "accounts",
+    "grep_pattern",
+    "spec_flags",
+    "paths",
+    "spec",
+    "engine_containers",
   } do
     support.it(name, function()
       local target = require("tests.fuzz." .. name)
