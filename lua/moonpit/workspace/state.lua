@@ -22,6 +22,7 @@ local states = { VERSION = 1 }
 ---@field snapshot moonpit.SnapshotReference?
 
 local OPTIONS = { snapshot = check.word, store = stores.RULE }
+local CONTAINER_ID = "^" .. ("%x"):rep(32) .. "[a-z0-9.-]+$" -- an engine's 64 digits, or a pod's uid and name
 local NAMES, MAX_SIZE = check.list_of(check.word), 16 << 20
 
 --- Gives nil for what is not an outline, and moves whatever is not harmless to `withheld`.
@@ -121,7 +122,7 @@ function states.decode(encoded, sandbox_rules)
   end
   local known, ephemeral = read_outline(given), format.unescape_all(given.ephemeral)
   if not known then error(malformed("its spec is malformed")) end
-  if not (type(given.container) == "string" and #given.container == 64 and given.container:find("^%x+$")) then
+  if not (type(given.container) == "string" and given.container:find(CONTAINER_ID)) then
     error(malformed("it names no container"))
   end
   if not (check.list_of(check.absolute_path).accepts(ephemeral) and NAMES.accepts(given.sandbox_env)) then
