@@ -77,12 +77,15 @@ end
 ---@return string
 function host.read(path, limit)
   local file <close> = on_host(path, core.open(nil, path, "file", true))
+  local function require_room(size)
+    if size <= limit then return end
+    error(file_error.new("too_large", path, ("is over %d bytes; is it the right file?"):format(limit)))
+  end
+  require_room(on_host(path, core.stat(file, "")).size)
   local parts, size = {}, 0
   for chunk in host.reader(file, path) do
     parts[#parts + 1], size = chunk, size + #chunk
-    if size > limit then
-      error(file_error.new("too_large", path, ("is over %d bytes; is it the right file?"):format(limit)))
-    end
+    require_room(size) -- a pipe has no size
     if chunk == "" then loop.sleep(0.01) end -- a pipe with nothing in it yet
   end
   return table.concat(parts)

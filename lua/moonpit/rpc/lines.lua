@@ -29,15 +29,14 @@ end
 ---@private
 ---@param piece string
 function Lines:add(piece)
-  self.size = self.size + #piece
-  if self.ends then
-    self.ends.tail = (self.ends.tail .. piece:sub(-KEPT)):sub(-KEPT)
-    return
-  end
-  self.parts[#self.parts + 1] = piece
+  self.parts[#self.parts + 1], self.size = piece, self.size + #piece
   if self.size <= self.limit then return end
-  local line = table.concat(self.parts)
-  self.parts, self.ends = {}, { head = line:sub(1, KEPT), tail = line:sub(-KEPT) }
+  local ends = self.ends or { head = "", tail = "" }
+  for _, part in ipairs(self.parts) do -- to join them would double what is held
+    if #ends.head < KEPT then ends.head = ends.head .. part:sub(1, KEPT - #ends.head) end
+    ends.tail = (ends.tail .. part:sub(-KEPT)):sub(-KEPT)
+  end
+  self.parts, self.ends = {}, ends
 end
 
 ---@private

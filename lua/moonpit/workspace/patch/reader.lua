@@ -1,4 +1,5 @@
 -- A patch's lines, with a place in them, however the patch was saved.
+local core = require "moonpit.core"
 local encoding = require "moonpit.base.encoding"
 local errors = require "moonpit.errors"
 local loop = require "moonpit.loop"
@@ -39,14 +40,14 @@ function Reader.new(patch)
   if patch:find("^\xFF\xFE") or patch:find("^\xFE\xFF") then patch = patch:sub(1, #patch // 2 * 2) end
   patch = encoding.decode(patch)
   if not patch:find("\n", 1, true) then patch = patch:gsub("\r", "\n") end
+  if core.count_lines(patch) > MAX_LINES then
+    errors.raise("SandboxError", "the patch has over a million lines; split it", { code = "too_large" })
+  end
   if not patch:find("[^\r]\n.") then patch = patch:gsub("\r\n", "\n"):gsub("\r$", "") end
   local self = setmetatable({ lines = {}, at = 1 }, Reader)
   for line in (patch:sub(-1) == "\n" and patch or patch .. "\n"):gmatch("([^\n]*)\n") do
     self.lines[#self.lines + 1] = line
     if #self.lines % 4096 == 0 then loop.pause() end
-    if #self.lines > MAX_LINES then
-      errors.raise("SandboxError", "the patch has over a million lines; split it", { code = "too_large" })
-    end
   end
   return self
 end

@@ -1,5 +1,6 @@
 -- Applies hunks to a file's bytes. Lines that they do not change keep every byte.
 local Locator = require "moonpit.workspace.patch.locate"
+local core = require "moonpit.core"
 local encoding = require "moonpit.base.encoding"
 local errors = require "moonpit.errors"
 local file_error = require "moonpit.base.file_error"
@@ -26,11 +27,13 @@ end
 ---@return string[] lines
 ---@return boolean final_newline
 local function split(body, path)
+  if core.count_lines(body) > MAX_LINES then
+    error(file_error.new("too_large", path, "has over 4 million lines; use sed"))
+  end
   local lines, final_newline = {}, body == "" or body:sub(-1) == "\n"
   for line in (final_newline and body or body .. "\n"):gmatch("([^\n]*)\n") do
     lines[#lines + 1] = line
     if #lines % 4096 == 0 then loop.pause() end
-    if #lines > MAX_LINES then error(file_error.new("too_large", path, "has over 4 million lines; use sed")) end
   end
   return lines, final_newline
 end
