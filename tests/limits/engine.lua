@@ -1,0 +1,116 @@
+-- Limits on an engine's answers, on specs, and on the files that the program reads.
+local Helper = require "moonpit.docker.helper"
+local Scene = require "tests.limits.scene"
+local Tunnel = require "moonpit.net.tunnel"
+local body = require "moonpit.docker.body"
+local config = require "moonpit.docker.config"
+local core = require "moonpit.core"
+local moonpit = require "moonpit"
+local pretty = require "moonpit.cli.repl.pretty"
+local text = require "moonpit.base.text"
+local upgrade = require "moonpit.net.upgrade"
+
+local KIB, MIB = Scene.KIB, Scene.MIB
+
+local function call(action, ...)
+  local arguments = { ... }
+  return function()
+    return action, table.unpack(arguments)
+  end
+end
+
+local function spec_with(field, value)
+  return call(moonpit.spec, { image = "a" }, { [field] = value })
+end
+
+local function reading(action, mib)
+  return function(scene)
+    return action, scene:file(mib * MIB + 1)
+  end
+end
+
+--- An engine that has a file everywhere, and streams `piece` without end.
+local function streaming(piece)
+  local api = { get = function() end }
+  function api.call(_, _, _, options)
+    while options.sink do
+      options.sink(piece)
+    end
+    return { status = 200, headers = { ["X-Docker-Container-Path-Stat"] = core.to_base64('{"name":"a","mode":0}') } }
+  end
+  return api
+end
+
+local function seccomp(path)
+  return body.build(moonpit.spec { image = "a", seccomp = path }, { api = {} })
+end
+
+return {
+  { "`pids_limit`", "to 4194304", 1, spec_with("pids_limit", 4194305) },
+  { "`cpus`", "to 4096", 1, spec_with("cpus", 4097) },
+  { "A lifetime or an idle timeout", "to 4294967296", 1, spec_with("max_lifetime_seconds", 4294967297) },
+  { "A service's `ready_timeout`", "to 86400", 1, spec_with("service", { ready_timeout = 86401 }) },
+  { "An image's reference", "an image reference", 1, spec_with("image", ("a"):rep(513)) },
+  { "A container's name", "letters, digits", 1, spec_with("name", ("a"):rep(251)) },
+  { "Docker's configuration, or a seccomp profile", "over 4194304 bytes", 1, reading(config.read, 4) },
+  { "Docker's configuration, or a seccomp profile", "over 4194304 bytes", 1, reading(seccomp, 4) },
+  { "A script, a policy or a manifest file", "over 67108864 bytes", 1, reading(require("moonpit.cli.setup").load, 64) },
+  { "A patch", "over 67108864 bytes", 1, reading(require("moonpit.cli.patching").read, 64) },
+  { "A user's text in an error", '"' .. ("x"):rep(300) .. '..."', 1, call(text.quote, ("x"):rep(301)) },
+  { "Items that the REPL prints or offers", "... 1 more", 1, call(pretty.show, { ("x"):rep(201):byte(1, -1) }) },
+  { "Depth of a table that it prints", ("{ "):rep(7) .. "... }", 1, call(pretty.show, { { { { { { { 1 } } } } } } }) },
+  {
+    "A pool's `size`",
+    "to 1024",
+    1,
+    function(scene)
+      return moonpit.pool, scene:liar().context.client, { image = "a" }, { size = 1025 }
+    end,
+  },
+  {
+    "An engine's answer",
+    "over 64 MiB",
+    80,
+    function()
+      local tunnel = Tunnel.new { "sh", "-c", [[printf 'HTTP/1.1 200 OK\r\n\r\n'; exec cat /dev/zero]] }
+      return function()
+        return select(2, tunnel:request { url = "http://engine/", timeout = 120 }).message
+      end
+    end,
+  },
+  {
+    "The head of its answer to an attach",
+    "status 0",
+    1,
+    function()
+      return function(head)
+        return "status " .. upgrade.parse_response(head, false).status
+      end,
+        "HTTP/1.1 101 " .. ("x"):rep(64 * KIB)
+    end,
+  },
+  {
+    "A line of a pull's report",
+    "a line of over 1 MiB",
+    8,
+    function(scene)
+      local credentials = require "moonpit.docker.credentials"
+      local find = credentials.find
+      credentials.find = function() end -- the user's own logins are not read
+      scene:keep(require("moonpit.base.tables").guard(function()
+        credentials.find = find
+      end))
+      return require("moonpit.docker.images").ensure, streaming(("x"):rep(MIB // 2)), { image = "a", pull = "always" }
+    end,
+  },
+  {
+    "A file that is read from an image",
+    "too_large",
+    1,
+    function()
+      local helper = Helper.new(streaming(("x"):rep(MIB)), "image")
+      helper.created = "0"
+      return helper.read, helper, "/etc/passwd"
+    end,
+  },
+}
