@@ -139,4 +139,33 @@ errors.define("PolicyError").code = "refused"
 errors.define("UnsupportedError")
 errors.define("TaskError").code = "task_failed"
 
+--- What Lua raises when an allocation fails.
+errors.NO_MEMORY = "not enough memory" ---@type any
+
+--- The one error for that, made now since there may be no room for it then.
+errors.OUT_OF_MEMORY = errors.SandboxError( ---@type any
+  "this process is out of memory; free some, or ask for less at once",
+  { code = "out_of_memory", retryable = true }
+)
+
+---@param ok boolean
+---@param ... any
+---@return any ...
+local function settle_shortage(ok, ...)
+  if ok then return ... end
+  if ... == errors.NO_MEMORY then return nil, errors.OUT_OF_MEMORY end
+  error(..., 0)
+end
+
+--- A public function that returns `nil, err` for a failed allocation. Inside moonpit that stays Lua's own error, so
+--- that nothing takes it for the failure of a step that it could do without.
+---@generic F: function
+---@param action F
+---@return F
+function errors.typing_shortage(action)
+  return function(...)
+    return settle_shortage(pcall(action, ...))
+  end
+end
+
 return errors

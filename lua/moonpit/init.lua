@@ -1,19 +1,22 @@
 -- moonpit: hardened containers for code that is not trusted. docs/api.md is the reference.
+local errors = require "moonpit.errors"
 local tasks = require "moonpit.task"
+
+local public = errors.typing_shortage
 
 return {
   version = "0.1.0",
 
-  connect = require("moonpit.client").connect,
+  connect = public(require("moonpit.client").connect),
   spec = require("moonpit.spec").new,
   provisioner = require("moonpit.provisioner").new,
-  sandbox = require("moonpit.sandbox").open,
-  managed = require("moonpit.managed").open,
+  sandbox = public(require("moonpit.sandbox").open),
+  managed = public(require("moonpit.managed").open),
   with = require("moonpit.managed").with,
-  pool = require("moonpit.fleet.pool").new,
-  resume = require("moonpit.resume").resume,
-  fork = require("moonpit.resume").fork,
-  errors = require "moonpit.errors",
+  pool = public(require("moonpit.fleet.pool").new),
+  resume = public(require("moonpit.resume").resume),
+  fork = public(require("moonpit.resume").fork),
+  errors = errors,
 
   task = tasks.start,
   step = tasks.step,

@@ -32,6 +32,9 @@ local function conclude(task, ok, ...)
     task.status, task.results = "done", table.pack(...)
   elseif task.cancelled and err == task.cancelled then
     task.status, task.error, task.traceback = "cancelled", err, nil
+  elseif err == errors.NO_MEMORY or err == errors.OUT_OF_MEMORY then
+    task.status, task.error = "failed", errors.OUT_OF_MEMORY
+    unseen_failures[#unseen_failures + 1] = task
   else
     task.status = "failed"
     task.error = errors.is(err) and err or errors.TaskError(tostring(err), { cause = err })
@@ -170,6 +173,8 @@ function Task:wait(timeout)
   if self.error then return nil, self.error end
   return table.unpack(self.results, 1, self.results.n)
 end
+
+Task.wait = errors.typing_shortage(Task.wait)
 
 ---@return string
 function Task:__tostring()

@@ -69,16 +69,18 @@ describe("a shortage", function()
     assert.is_true(failures > 0)
   end)
 
-  it("of Lua's memory ends the call, and the next one works", function(folder)
+  it("of Lua's memory is out_of_memory, and the next call works", function(folder)
     local library = folder .. "/allocator.so"
     engine:shell("cc -shared -fPIC $(pkg-config --cflags lua5.4) tests/faults/rig/failing_allocator.c -o " .. library)
     support.write_file(folder .. "/leaks", "leak:strbuf_\n") -- lua-cjson drops its buffer when Lua raises
     local lenient = ("LSAN_OPTIONS=print_suppressions=0:suppressions=%s/leaks"):format(folder)
-    local plans = { [7] = "connect find task write download" }
+    local plans = { "connect task execute write download" }
     if Engine.EXHAUSTIVE then
-      plans = { [1] = "connect find task " .. table.concat(Calls.NAMES, " "), [41] = "managed" }
+      local others = " connect task expect read ls glob grep diff snapshot restore"
+      plans = { table.concat(Calls.NAMES, " ") .. others, "managed", "sandbox", "close" }
     end
-    for stride, names in pairs(plans) do
+    local stride = Engine.EXHAUSTIVE and 1 or 7
+    for _, names in ipairs(plans) do
       local output = engine:try(lenient, "starve_memory", library, stride, names)
       for name in names:gmatch("%S+") do
         assert.matches(name .. "\t[1-9]", output)

@@ -2,6 +2,7 @@
 -- done here, in the canonical form of Python's json.dumps: sorted keys, no spaces, ASCII only.
 local cjson = require(package.preload["moonpit.cjson"] and "moonpit.cjson" or "cjson").new()
 local core = require "moonpit.core"
+local errors = require "moonpit.errors"
 local text = require "moonpit.base.text"
 
 local json = { null = cjson.null, MAX_DEPTH = 100 }
@@ -67,6 +68,7 @@ function json.decode(source, keeps_null)
   local ok, value = pcall(function()
     return tidy(cjson.decode(source), keeps_null)
   end)
+  if not ok and value == errors.NO_MEMORY then error(value, 0) end
   if not ok then return nil, (tostring(value):gsub("^.-json[^:]*:%d+: ", "")) end
   return value
 end

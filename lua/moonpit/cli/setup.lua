@@ -74,7 +74,7 @@ function setup.connector(options)
       return tables.merge(proceed(request), defaults)
     end,
   }
-  return function(given)
+  return errors.typing_shortage(function(given)
     if given ~= nil and type(given) ~= "table" then return Client.connect(given) end -- which explains
     given = tables.merge({ log = console.log }, given)
     local is_elsewhere = given.host or given.context or given.kubeconfig or (given.backend or backend) ~= backend
@@ -84,7 +84,7 @@ function setup.connector(options)
     given.policy = tables.append(tables.append({}, outer), as_layers(given.policy))
     table.insert(given.policy, next(defaults) and inner or {})
     return Client.connect(given)
-  end
+  end)
 end
 
 ---@param options table

@@ -3,6 +3,7 @@
 -- Each command runs in a fresh shell that is given the state of the last, so it has all that `execute` has: a
 -- timeout kills its tree and no earlier background job, and nothing that it does can wedge the next one.
 local check = require "moonpit.base.check"
+local endings = require "moonpit.sandbox.ending"
 local errors = require "moonpit.errors"
 local execute = require "moonpit.sandbox.execute"
 local paths = require "moonpit.base.paths"
@@ -83,7 +84,7 @@ end
 function Shell:run(line, options)
   check.value(line, check.string, "a shell's command")
   options = check.options(options, RUN, "run option")
-  return self.context:perform("shell_run", run, self, line, options)
+  return endings.always(self.context:perform("shell_run", run, self, line, options))
 end
 
 ---@return string

@@ -1,6 +1,7 @@
 -- What every operation of a sandbox works with: its settings, its channels and its policy.
 local Channels = require "moonpit.channel"
 local check = require "moonpit.base.check"
+local errors = require "moonpit.errors"
 local file_error = require "moonpit.base.file_error"
 local paths = require "moonpit.base.paths"
 
@@ -63,6 +64,8 @@ function Context:perform(operation, action, ...)
   if self.closed then check.fail("%s was called on a sandbox that is closed; open another", operation) end
   return self.client:perform(operation, self.id, action, ...)
 end
+
+Context.perform = errors.typing_shortage(Context.perform)
 
 --- The channel of the user that a call names, or of the sandbox's.
 ---@param options { user: string|integer|nil }

@@ -37,4 +37,16 @@ function endings.failed_start(ending, program)
   return ("%s: %s%s\n"):format(text.printable(program), CANNOT_START[errno] or ("errno " .. errno), hint)
 end
 
+--- A command gives a result even if memory was too short to finish its own.
+---@param result moonpit.Result?
+---@param err moonpit.Error?
+---@return moonpit.Result
+function endings.always(result, err)
+  if result then return result end
+  local words = "Sandbox error: " .. assert(err).message
+  local failure = { error = err, exit_code = 1, output = words, stdout = "", stderr = words }
+  failure.truncated, failure.total_bytes, failure.timed_out, failure.duration = false, 0, false, 0.0
+  return failure
+end
+
 return endings

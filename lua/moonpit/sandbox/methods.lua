@@ -6,6 +6,8 @@ local apply_patch = require "moonpit.workspace.patch"
 local check = require "moonpit.base.check"
 local edit = require "moonpit.sandbox.edit"
 local egress = require "moonpit.network.controls"
+local endings = require "moonpit.sandbox.ending"
+local errors = require "moonpit.errors"
 local execute = require "moonpit.sandbox.execute"
 local expose = require "moonpit.network.expose"
 local files = require "moonpit.sandbox.files"
@@ -72,6 +74,7 @@ function Sandbox:close(body_error)
   end)
 end
 
+Sandbox.close = errors.typing_shortage(Sandbox.close)
 Sandbox.__close = Sandbox.close
 
 ---@return string
@@ -84,7 +87,7 @@ end
 ---@param options moonpit.ExecuteOptions?
 ---@return moonpit.Result
 function Sandbox:execute(command, options)
-  return perform(self, "execute", execute, command, options)
+  return endings.always(perform(self, "execute", execute, command, options))
 end
 
 --- Starts a command and returns at once.

@@ -1,6 +1,7 @@
 -- The spec field `egress`: what it may hold, and the forms in which it is used and written down.
 local address = require "moonpit.network.address"
 local check = require "moonpit.base.check"
+local errors = require "moonpit.errors"
 local json = require "moonpit.base.json"
 local routes = require "moonpit.network.route"
 local rules = require "moonpit.network.rules"
@@ -113,6 +114,7 @@ end
 function egress.decode(recorded)
   local given = json.decode(recorded)
   local checked, valid = pcall(egress.RULE.accepts, given)
+  if valid == errors.NO_MEMORY then error(valid, 0) end
   return checked and valid and not next(given.routes or {}) and egress.normalize(given) or nil
 end
 

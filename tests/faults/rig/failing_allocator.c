@@ -1,4 +1,4 @@
-/* A Lua function: starved(n, action) calls action as pcall does, with its nth allocation failing. */
+/* A Lua function: starved(n, action, ...) calls action as pcall does, with its nth allocation failing. */
 #include <lauxlib.h>
 #include <stdbool.h>
 
@@ -22,12 +22,11 @@ static void *allocate(void *context, void *block, size_t old_size, size_t size) 
 /* Gives whether an allocation failed, and then what pcall would. */
 int starved(lua_State *L) {
   struct famine famine = {.allowance = luaL_checkinteger(L, 1) - 1};
-  lua_settop(L, 2);
   lua_pushnil(L); /* room for the second result */
   lua_insert(L, 2);
   famine.usual = lua_getallocf(L, &famine.context);
   lua_setallocf(L, allocate, &famine);
-  int status = lua_pcall(L, 0, LUA_MULTRET, 0);
+  int status = lua_pcall(L, lua_gettop(L) - 3, LUA_MULTRET, 0);
   lua_setallocf(L, famine.usual, famine.context);
   lua_pushboolean(L, famine.refusals > 0);
   lua_replace(L, 1);

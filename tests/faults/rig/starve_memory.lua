@@ -12,47 +12,116 @@ local box <close> = assert(moonpit.managed(client, SPEC, { lifeline = false }))
 local folder = os.tmpname()
 assert(os.remove(folder) and os.execute("mkdir " .. folder))
 local _ <close> = require("moonpit.base.tables").guard(function()
-  os.execute("rm -r " .. folder)
+  os.execute("rm -r " .. folder .. "*")
 end)
-local calls = Calls.new(box, folder, 30)
+local calls, snapshot = Calls.new(box, folder, 30), folder .. ".tar"
+assert(box:snapshot(snapshot))
 
-local ENGINE_CALLS = {
-  connect = function()
-    local other <close>, err = moonpit.connect { host = host }
-    return other, err
+local position, struck = math.maxinteger, false
+
+--- Lua allocates to enter a function, and no function can answer for that.
+local function make_room_for_calls(depth)
+  local _ = depth > 0 and make_room_for_calls(depth - 1)
+end
+
+--- Makes one public call short of memory, and nothing around it.
+local function starve(action, ...)
+  make_room_for_calls(12)
+  local failed, returned, result, err = starved(position, action, ...)
+  struck = failed
+  if not returned then error("it raised " .. tostring(result), 0) end
+  return result, err
+end
+
+local starving = setmetatable({}, {
+  __index = function(_, method)
+    return function(_, ...)
+      return starve(box[method], box, ...)
+    end
   end,
-  find = function()
-    return moonpit.provisioner(client):find(box.container.name)
+})
+
+local function closing(object, err)
+  local _ <close> = object
+  return object, err
+end
+
+local function method(name, ...)
+  local arguments = { ... }
+  return function()
+    return starve(box[name], box, table.unpack(arguments))
+  end
+end
+
+-- These change no file, and the audit sees to that.
+local OTHERS = {
+  read = method("read", "note"),
+  ls = method("ls", "."),
+  glob = method("glob", "n*"),
+  grep = method("grep", "000007"),
+  diff = method("diff", snapshot),
+  snapshot = function()
+    local result, err = starve(box.snapshot, box, snapshot)
+    assert(box:diff(snapshot))
+    return result, err
   end,
-  managed = function()
-    local other <close>, err = moonpit.managed(client, SPEC)
-    return other, err
-  end,
-  task = function()
-    local task <close> = moonpit.task(box.stat, box, "note")
-    return task:wait()
-  end,
+  restore = method("restore", snapshot),
 }
 
-for _, name in ipairs { table.unpack(arg, 4) } do
-  local action = ENGINE_CALLS[name] or function()
-    return calls:make(name)
-  end
-  local function audit(result)
-    if ENGINE_CALLS[name] then return calls:audit("stat") end
+function OTHERS.connect()
+  return closing(starve(moonpit.connect, { host = host }))
+end
+
+function OTHERS.sandbox()
+  local owner <close> = assert(moonpit.managed(client, SPEC)) -- each exec would lengthen one container's description
+  return closing(starve(moonpit.sandbox, owner.container))
+end
+
+function OTHERS.managed()
+  return closing(starve(moonpit.managed, client, SPEC))
+end
+
+function OTHERS.close()
+  local other = assert(moonpit.managed(client, SPEC))
+  return starve(other.close, other)
+end
+
+function OTHERS.task()
+  local task <close> = moonpit.task(box.stat, box, "note")
+  return starve(task.wait, task)
+end
+
+function OTHERS.expect()
+  local process = assert(box:spawn { "tail", "-n1", "note" })
+  return starve(process.expect, process, "\n")
+end
+
+local function attempt(name)
+  local result, err
+  if OTHERS[name] then
+    result, err = OTHERS[name]()
+    calls:audit("stat")
+  else
+    calls.box = starving
+    result, err = calls:make(name)
+    calls.box = box
     calls:audit(name, result)
   end
-  audit(assert(action())) -- what happens only once would shift the count
-  local position, failures = 1, 0
+  assert(result or moonpit.errors.is(err), "it gave neither a result nor an error object")
+  return result and "ok" or err.code, err
+end
+
+for _, name in ipairs { table.unpack(arg, 4) } do
+  position = math.maxinteger
+  assert(attempt(name) == "ok") -- what happens only once would shift the count
+  position = 1
+  local outcomes = { ok = 0, out_of_memory = 0, protocol_error = 0 }
   repeat
     local began, place = moonpit.now(), ("allocation %d of %s"):format(position, name)
-    local failed, returned, result, err = starved(position, action)
+    local sound, outcome, err = pcall(attempt, name)
     assert(moonpit.now() - began < PATIENCE, place .. " hung")
-    local fitting = returned and (result or moonpit.errors.is(err)) or result == "not enough memory"
-    assert(fitting, ("%s ended in: %s"):format(place, err or result))
-    local sound, problem = pcall(audit, returned and result)
-    assert(sound, ("after %s: %s"):format(place, problem))
-    position, failures = position + stride, failures + (returned and result and 0 or 1)
-  until not failed
-  print(name, failures)
+    assert(sound and outcomes[outcome], ("%s: %s"):format(place, err or outcome))
+    position, outcomes[outcome] = position + stride, outcomes[outcome] + 1
+  until not struck
+  print(name, outcomes.out_of_memory, outcomes.protocol_error, outcomes.ok)
 end

@@ -21,7 +21,7 @@ local DESCRIPTION = "Read a file in the sandbox. Text comes as numbered lines, u
 ---@param path string
 ---@return moonpit.mcp.Outcome?, moonpit.Error?
 local function binary(box, path)
-  local file = box:download_files({ path }, { max_size = MAX_IMAGE })[1]
+  local file = assert(box:download_files({ path }, { max_size = MAX_IMAGE }))[1]
   if file.error and file.error.code ~= "too_large" then return nil, file.error end
   for mime_type, signature in pairs(file.content and SIGNATURES or {}) do
     if file.content:find(signature) then
