@@ -2,6 +2,7 @@
 local Api = require "moonpit.kubernetes.api"
 local Entry = require "moonpit.kubernetes.config.entry"
 local Scene = require "tests.limits.scene"
+local failures = require "moonpit.kubernetes.failures"
 
 local MIB = Scene.MIB
 
@@ -30,11 +31,21 @@ return {
     end,
   },
   {
-    "Pages of a list",
+    "Pages of a list, of 500 each",
     "over 2000 pages",
     8,
     function()
       return Api.list, endless_api(), "pods", {}
+    end,
+  },
+  {
+    "The cluster's words in an error",
+    "kept 2000.",
+    2,
+    function()
+      return function(words)
+        return ("kept %d."):format(#failures.words(words))
+      end, ("x"):rep(MIB)
     end,
   },
   {

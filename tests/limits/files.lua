@@ -3,6 +3,7 @@ local Locator = require "moonpit.workspace.patch.locate"
 local Plan = require "moonpit.workspace.patch.plan"
 local Scene = require "tests.limits.scene"
 local moonpit = require "moonpit"
+local protocol = require "moonpit.channel.guest.protocol"
 local replace = require "moonpit.sandbox.replace"
 local rewrite = require "moonpit.workspace.patch.rewrite"
 
@@ -54,6 +55,26 @@ return {
     4,
     function()
       return replace, "a  b" .. ("x"):rep(MIB - 3), "a b", "c", false, "file"
+    end,
+  },
+  {
+    "Attempts of an edit that others race",
+    "conflict after 1000",
+    32,
+    function(scene)
+      local writes, scripts = 0, {}
+      function scripts.READ(reply)
+        reply:say("DATA", "a")
+        reply:finish(("<i8"):pack(1))
+      end
+      function scripts.WRITE(reply)
+        writes = writes + 1
+        reply:finish("", protocol.status.SUPERSEDED)
+      end
+      local box = scene:liar(scripts)
+      return function()
+        return select(2, box:edit("file", "a", "b")).code .. " after " .. writes
+      end
     end,
   },
   {
