@@ -74,9 +74,9 @@ describe("a shortage", function()
     engine:shell("cc -shared -fPIC $(pkg-config --cflags lua5.4) tests/faults/rig/failing_allocator.c -o " .. library)
     support.write_file(folder .. "/leaks", "leak:strbuf_\n") -- lua-cjson drops its buffer when Lua raises
     local lenient = ("LSAN_OPTIONS=print_suppressions=0:suppressions=%s/leaks"):format(folder)
-    local plans = { "connect task execute write download" }
+    local plans = { "connect find task execute write download" }
     if Engine.EXHAUSTIVE then
-      local others = " connect task expect read ls glob grep diff snapshot restore"
+      local others = " connect find task expect read ls glob grep diff snapshot restore"
       plans = { table.concat(Calls.NAMES, " ") .. others, "managed", "sandbox", "close" }
     end
     local stride = Engine.EXHAUSTIVE and 1 or 7

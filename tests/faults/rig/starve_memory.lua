@@ -72,6 +72,11 @@ function OTHERS.connect()
   return closing(starve(moonpit.connect, { host = host }))
 end
 
+function OTHERS.find()
+  local provisioner = moonpit.provisioner(client) -- whose methods raise Lua's own error, and must raise no other
+  return starve(moonpit.errors.typing_shortage(provisioner.find), provisioner, box.container.name)
+end
+
 function OTHERS.sandbox()
   local owner <close> = assert(moonpit.managed(client, SPEC)) -- each exec would lengthen one container's description
   return closing(starve(moonpit.sandbox, owner.container))
