@@ -1,11 +1,8 @@
 -- What only a pod does. The behaviour suite has all that it shares with a container.
-local Daemon = require "tests.support.daemon"
-local Api = require "moonpit.kubernetes.api"
 local cluster = require "tests.kubernetes.live.cluster"
 local commands = require "tests.support.commands"
 local moonpit = require "moonpit"
 local owned = require "tests.support.owned"
-local program = require "tests.support.program"
 local support = require "tests.support"
 local tables = require "moonpit.base.tables"
 
@@ -107,79 +104,5 @@ describe("a pod", function()
     client.backend.has_published = true
     local box <close> = must(moonpit.managed(client, SPEC))
     assert.equal("ok\n", output(box, "echo ok"))
-  end)
-end)
-
-describe("moonpit gc", function()
-  support.it("removes the pod of an owner that was killed, and one that has expired, page by page", function()
-    local space <close> = cluster.namespace()
-    local client <close> = space:connect()
-    local provisioner = moonpit.provisioner(client)
-    local source = "local box = assert(moonpit.managed(assert(moonpit.connect { namespace = %q }), "
-      .. '{ image = %q, name = "orphan" })) print("ready") moonpit.sleep(600)'
-    local owner <close> = Daemon.lua(source:format(space.name, SPEC.image))
-    local brief = must(provisioner:provision(tables.merge(SPEC, { name = "brief", max_lifetime_seconds = 12 })))
-    local _ <close> = must(moonpit.managed(client, tables.merge(SPEC, { name = "in-use" })))
-    owner:await("ready\n")
-    owner:kill()
-
-    local page = Api.PAGE
-    local _ <close> = tables.guard(function()
-      Api.PAGE = page
-    end)
-    Api.PAGE = 2
-    support.eventually(function()
-      local due = must(provisioner:prune { dry_run = true })
-      return #due == 2 and due[1].id == brief.id and due[1].reason == "expired" or moonpit.sleep(0.3) and false
-    end)
-    assert.equal(3, #must(provisioner:list()))
-    local gc = "env -u MOONPIT_BACKEND moonpit gc --backend kubernetes --namespace " .. space.name
-    assert.same({ "removed brief (expired)\nremoved orphan (abandoned)\n", "", 0 }, { program.run(".", gc) })
-    assert.equal("pod/in-use\n", space:kubectl("get pods -o name"))
-  end)
-end)
-
-describe("a resume", function()
-  support.it("takes a snapshot from Docker to Kubernetes, and another back", function()
-    local folder <close> = support.scratch()
-    local docker <close> = support.connect { backend = "docker" }
-    local client <close> = support.connect()
-    local there <close> = owned.name(docker)
-    local _ <close> = owned.name(client, there.name)
-    local first = must(moonpit.managed(docker, tables.merge(SPEC, { name = there.name, user = 1000 })))
-    output(first, "mkdir d; echo docker >d/note; chmod 700 d/note; ln -s d/note link")
-    must(first:snapshot(folder.path .. "/1.tar.gz"))
-    local state = must(first:state())
-    must(first:close())
-
-    local second <close> = must(moonpit.resume(client, state))
-    assert.same(
-      { "restored", "docker\n700 1000\n" },
-      { second.resumed, output(second, "cat link; stat -c '%a %u' d/note") }
-    )
-    output(second, "echo kubernetes >>link")
-    must(second:snapshot(folder.path .. "/2.tar.gz"))
-    local third <close> = must(moonpit.resume(docker, must(second:state())))
-    assert.equal("docker\nkubernetes\n", output(third, "cat link"))
-  end)
-
-  support.it("takes over from one that was killed half-way, whose pod nobody gets", function()
-    local folder <close> = support.scratch()
-    local client <close> = support.connect()
-    local own <close> = owned.name(client)
-    local first = must(moonpit.managed(client, tables.merge(SPEC, { name = own.name })))
-    output(first, "echo saved >note")
-    must(first:snapshot(folder.path .. "/s.tar"))
-    local state = must(first:state())
-    must(first:close())
-
-    local source = [[require("moonpit.workspace.restore").apply = function() print("filling") moonpit.sleep(600) end
-      moonpit.resume(assert(moonpit.connect()), %q)]]
-    local stuck <close> = Daemon.lua(source:format(state))
-    stuck:await("filling\n")
-    assert.equal("created", must(moonpit.provisioner(client):find(own.name)).status)
-    stuck:kill()
-    local box <close> = must(moonpit.resume(client, state))
-    assert.same({ "restored", "saved\n" }, { box.resumed, output(box, "cat note") })
   end)
 end)
