@@ -114,6 +114,10 @@ function Container:stats()
   end)
 end
 
+for _, name in ipairs { "reload", "start", "stop", "pause", "unpause", "stats" } do
+  Container[name] = errors.typing_shortage(Container[name])
+end
+
 --- Raises a SandboxGoneError unless the container runs.
 ---@param in_doubt boolean? a stream to it has just broken, so the engine's first word may be out of date
 function Container:require_running(in_doubt)

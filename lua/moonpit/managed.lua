@@ -3,6 +3,7 @@ local Client = require "moonpit.client"
 local Provisioner = require "moonpit.provisioner"
 local sandboxes = require "moonpit.sandbox"
 local check = require "moonpit.base.check"
+local errors = require "moonpit.errors"
 local specs = require "moonpit.spec"
 local tables = require "moonpit.base.tables"
 
@@ -67,6 +68,8 @@ function managed.open(client, spec, options)
     check.options(options, OPTIONS, "managed option")
   )
 end
+
+managed.open = errors.typing_shortage(managed.open)
 
 --- Calls `body` with a managed sandbox, and returns what it returns, or `nil, err` if there is no sandbox.
 ---@param client moonpit.Client

@@ -76,7 +76,7 @@ describe("a shortage", function()
     local lenient = ("LSAN_OPTIONS=print_suppressions=0:suppressions=%s/leaks"):format(folder)
     local plans = { "connect find task execute write download" }
     if Engine.EXHAUSTIVE then
-      local others = " connect find task expect read ls glob grep diff snapshot restore"
+      local others = " connect find reload task expect read ls glob grep diff snapshot restore"
       plans = { table.concat(Calls.NAMES, " ") .. others, "managed", "sandbox", "close" }
     end
     local stride = Engine.EXHAUSTIVE and 1 or 7

@@ -255,4 +255,6 @@ function Pool:__tostring()
   return ("pool of %s (%s)"):format(self.spec.image, self.closed and "closed" or self:ready() .. " ready")
 end
 
+Pool.acquire, Pool.wait = errors.typing_shortage(Pool.acquire), errors.typing_shortage(Pool.wait)
+
 return Pool

@@ -73,8 +73,12 @@ function OTHERS.connect()
 end
 
 function OTHERS.find()
-  local provisioner = moonpit.provisioner(client) -- whose methods raise Lua's own error, and must raise no other
-  return starve(moonpit.errors.typing_shortage(provisioner.find), provisioner, box.container.name)
+  local provisioner = moonpit.provisioner(client)
+  return starve(provisioner.find, provisioner, box.container.name)
+end
+
+function OTHERS.reload()
+  return starve(box.container.reload, box.container)
 end
 
 function OTHERS.sandbox()

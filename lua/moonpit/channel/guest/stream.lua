@@ -153,6 +153,7 @@ end
 ---@param ... any
 ---@return any ...
 local function unpacked(stream, ok, ...)
+  if not ok and ... == errors.NO_MEMORY then error(..., 0) end
   if not ok then stream:reject("a malformed frame") end
   return ...
 end
