@@ -1,4 +1,5 @@
 -- The properties that these fuzz targets state, on their seeds with a few bytes changed.
+local mutations = require "tests.support.mutations"
 local support = require "tests.support"
 
 describe("a changed byte breaks no property of", function()
@@ -21,17 +22,7 @@ describe("a changed byte breaks no property of", function()
     "engine_containers",
   } do
     support.it(name, function()
-      local target = require("tests.fuzz." .. name)
-      math.randomseed(7)
-      for round = 1, 150 do
-        local bytes = target.seeds[round % #target.seeds + 1]
-        for _ = 1, math.random(0, 2) do
-          local at = math.random(#bytes)
-          bytes = bytes:sub(1, at - 1) .. string.char(math.random(0, 255)) .. bytes:sub(at + 1)
-        end
-        local ok, problem = pcall(target.run, bytes)
-        if not ok then error(("%s, for %q"):format(problem, bytes)) end
-      end
+      mutations.try(name, 150)
     end)
   end
 end)

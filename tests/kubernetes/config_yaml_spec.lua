@@ -1,6 +1,6 @@
-local files = require "tests.support.files"
 local json = require "moonpit.base.json"
 local moonpit = require "moonpit"
+local mutations = require "tests.support.mutations"
 local support = require "tests.support"
 local yaml = require "moonpit.kubernetes.config.yaml"
 
@@ -51,19 +51,14 @@ describe("seeded changes break no property of", function()
     { "", "", "\n", "\r", "\0", " ", ": ", "- ", "[]", "{}", "~", "1", "*a", "&a ", "'", '"\\n"', "%", "\xE9" }
   for _, name in ipairs { "yaml", "kubeconfig" } do
     it(name, function()
-      local target, random = require("tests.fuzz." .. name), files.random(5)
-      local function change(value)
-        return random.integer(1, 20) == 1 and ": " .. random.pick(pieces) or value
-      end
-      for _ = 1, 1500 do
-        local bytes = random.pick(target.seeds):gsub(": [%w'][^ ,}\n]*", change):gsub(": %b[]", change)
-        for _ = 1, random.integer(0, 2) do
-          local at = random.integer(0, #bytes)
-          bytes = bytes:sub(1, at) .. random.pick(pieces) .. bytes:sub(at + random.integer(1, 3))
+      mutations.try(name, 1500, function(seed, random)
+        local function change(value)
+          return random.integer(1, 20) == 1 and ": " .. random.pick(pieces) or value
         end
-        local ok, failure = pcall(target.run, bytes)
-        if not ok then error(("%s, for %q"):format(failure, bytes)) end
-      end
+        local bytes = seed:gsub(": [%w'][^ ,}\n]*", change):gsub(": %b[]", change)
+        local at = random.integer(0, 2 * #bytes) -- half of the time the piece goes last
+        return bytes:sub(1, at) .. random.pick(pieces) .. bytes:sub(at + random.integer(1, 3))
+      end)
     end)
   end
 end)

@@ -1,6 +1,7 @@
 local client_hello = require "moonpit.network.client_hello"
 local errors = require "moonpit.errors"
 local http_head = require "moonpit.network.http_head"
+local mutations = require "tests.support.mutations"
 local support = require "tests.support"
 
 local function read_request(bytes)
@@ -62,13 +63,6 @@ end)
 
 for _, name in ipairs { "http_head", "client_hello" } do
   it(name .. " keeps its properties when its input is damaged", function()
-    local target = require("tests.fuzz." .. name)
-    math.randomseed(5)
-    for _ = 1, 3000 do
-      local seed = target.seeds[math.random(#target.seeds)]
-      local at = math.random(#seed)
-      local byte = math.random(2) == 1 and math.random(0, 255) or seed:byte(math.random(#seed))
-      target.run(seed:sub(1, at - 1) .. string.char(byte) .. seed:sub(at + math.random(0, 2)))
-    end
+    mutations.try(name, 3000)
   end)
 end

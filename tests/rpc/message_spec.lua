@@ -2,18 +2,12 @@ local Lines = require "moonpit.rpc.lines"
 local files = require "tests.support.files"
 local json = require "moonpit.base.json"
 local message = require "moonpit.rpc.message"
+local mutations = require "tests.support.mutations"
 local text = require "moonpit.base.text"
 
 describe("JSON-RPC's parser", function()
   it("survives changes to its seeds", function()
-    local target, random = require "tests.fuzz.json_rpc", files.random(6)
-    for _ = 1, 2000 do
-      local seed, donor = random.pick(target.seeds), random.pick(target.seeds)
-      local at, from = random.integer(0, #seed), random.integer(1, #donor)
-      target.run(
-        seed:sub(1, at) .. donor:sub(from, from + random.integer(-1, 9)) .. seed:sub(at + random.integer(1, 4))
-      )
-    end
+    mutations.try("json_rpc", 2000)
   end)
 
   it("refuses an id that it could not send back, and a batch without end", function()

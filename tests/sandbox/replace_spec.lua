@@ -1,5 +1,6 @@
 local errors = require "moonpit.errors"
 local files = require "tests.support.files"
+local mutations = require "tests.support.mutations"
 local replace = require "moonpit.sandbox.replace"
 local support = require "tests.support"
 
@@ -33,14 +34,7 @@ end)
 describe("the fuzz targets of files", function()
   for _, name in ipairs { "glob", "replace", "tree" } do
     support.it(name .. " survives changes to its seeds", function()
-      local target, random = require("tests.fuzz." .. name), files.random(2)
-      for _ = 1, 2000 do
-        local seed, donor = random.pick(target.seeds), random.pick(target.seeds)
-        local at, from = random.integer(0, #seed), random.integer(1, #donor)
-        target.run(
-          seed:sub(1, at) .. donor:sub(from, from + random.integer(-1, 3)) .. seed:sub(at + random.integer(1, 2))
-        )
-      end
+      mutations.try(name, 2000)
     end)
   end
 end)

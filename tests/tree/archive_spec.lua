@@ -1,5 +1,6 @@
 local archive = require "moonpit.tree.archive"
 local errors = require "moonpit.errors"
+local mutations = require "tests.support.mutations"
 local support = require "tests.support"
 
 local function prepare(folder, script)
@@ -113,16 +114,8 @@ describe("an archive", function()
   end)
 
   support.it("survives damage anywhere, as --mount does", function()
-    math.randomseed(11)
     for _, name in ipairs { "archive", "mount_flag" } do
-      local target = require("tests.fuzz." .. name)
-      for _, seed in ipairs(target.seeds) do
-        target.run(seed)
-        for _ = 1, 200 do
-          local at = math.random(#seed)
-          target.run(seed:sub(1, at - 1) .. string.char(math.random(0, 255)) .. seed:sub(at + math.random(0, 1)))
-        end
-      end
+      mutations.try(name, 200 * #require("tests.fuzz." .. name).seeds)
     end
   end)
 end)

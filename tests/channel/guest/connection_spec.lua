@@ -3,6 +3,7 @@ local commands = require "tests.support.commands"
 local errors = require "moonpit.errors"
 local fake = require "tests.support.fake_guest"
 local loop = require "moonpit.loop"
+local mutations = require "tests.support.mutations"
 local protocol = require "moonpit.channel.guest.protocol"
 local support = require "tests.support"
 
@@ -130,15 +131,6 @@ describe("a connection to a guest", function()
   end)
 
   it("raises only error objects, whatever a guest says", function()
-    local target = require "tests.fuzz.connection"
-    math.randomseed(1)
-    for _ = 1, 3000 do
-      local bytes = target.seeds[math.random(#target.seeds)]
-      for _ = 1, math.random(3) do
-        local at = math.random(#bytes)
-        bytes = bytes:sub(1, at - 1) .. string.char(math.random(0, 255) >> math.random(0, 7)) .. bytes:sub(at + 1)
-      end
-      target.run(bytes)
-    end
+    mutations.try("connection", 3000)
   end)
 end)
