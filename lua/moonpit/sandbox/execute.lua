@@ -57,6 +57,7 @@ local OPTIONS = {
 local SILENCE = commands.SILENCE
 local MAX_TAIL = 8 << 20 -- the guest holds this much
 local MAX_LATE = 16 << 20 -- more than the pipes and buffers between a dead command and the host can hold
+local ENDLESS = "the output went on long after the deadline, so the command may still be running; delete the container"
 local STDIN_PIECE = 128 << 10
 local ENOENT = 2
 
@@ -99,7 +100,7 @@ local function on_the_clock(command, on_output)
   return function(bytes, is_stderr)
     local began = loop.now()
     if began > due then allowance = allowance - #bytes end
-    if allowance < 0 then errors.raise("TimeoutError", "the output went on long after the deadline") end
+    if allowance < 0 then errors.raise("TimeoutError", ENDLESS) end
     on_output(bytes, is_stderr)
     command.deadline = command.deadline + loop.now() - began
   end
@@ -189,7 +190,7 @@ return function(context, given, options, wrapper)
   local result = options.split and { stdout = stdout, stderr = stderr } or { output = stdout }
   result.truncated, result.total_bytes = stdout_cut or stderr_cut, stdout_size + stderr_size
   result.timed_out, result.duration = false, loop.now() - began
-  if err and err:is("TimeoutError") then
+  if err and err:is("TimeoutError") and err.message ~= ENDLESS then
     local message = "the engine was still silent %d s after the deadline, so the command may or may not be running; "
       .. "check the engine, or delete the container"
     err = errors.TimeoutError(message:format(SILENCE), { cause = err })

@@ -5,6 +5,7 @@ local file_error = require "moonpit.base.file_error"
 local host = require "moonpit.base.host"
 local paths = require "moonpit.base.paths"
 local tar = require "moonpit.tree.tar"
+local text = require "moonpit.base.text"
 
 ---@class moonpit.PlainChannel
 local transfers = {}
@@ -44,7 +45,13 @@ end
 ---@return moonpit.ArchiveStat?
 local function pick_out(channel, folder, below)
   local container = channel.container
-  local spool <close> = channel:ask(container.client.backend.get_archive, container.id, folder, MAX_SEARCHED)
+  local get_archive = container.client.backend.get_archive
+  local spool <close>, err = errors.attempt(channel.ask, channel, get_archive, container.id, folder, MAX_SEARCHED)
+  if err and err.code == "too_large" then
+    local advice = "holds over %d GiB, too much to search for %s, a name that the engine misreads; rename that"
+    error(file_error.new("too_large", folder, advice:format(MAX_SEARCHED >> 30, text.quote(below))))
+  end
+  if err then error(err) end
   if not spool then return nil end
   local stat
   tar.source(spool, folder ~= "/")(function(entry)
