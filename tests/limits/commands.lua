@@ -2,6 +2,7 @@
 local Inbox = require "moonpit.process.inbox"
 local Scene = require "tests.limits.scene"
 local Screen = require "moonpit.process.screen"
+local loop = require "moonpit.loop"
 
 local MIB, method, many = Scene.MIB, Scene.method, Scene.many
 
@@ -58,6 +59,32 @@ return {
     2,
     function()
       return screen_after, "\27]" .. ("x"):rep(MIB)
+    end,
+  },
+  {
+    "Output after the deadline",
+    "16 MiB late, TimeoutError: the output went on",
+    64,
+    function(scene)
+      local now, piece, late = loop.now, ("x"):rep(MIB // 8), nil
+      scene:replace(loop, "now", function()
+        return now() + (late and 3600 or 0) -- the first piece takes its reader an hour
+      end)
+      local box = scene:liar {
+        RUN = function(reply)
+          for _ = 1, 8 * 17 do
+            reply:say("DATA", piece)
+          end
+          reply:finish()
+        end,
+      }
+      local function on_output(bytes)
+        late = late and late + #bytes or 0
+      end
+      return function()
+        local err = box:execute("a", { on_output = on_output }).error
+        return ("%g MiB late, %s"):format(late / MIB, err)
+      end
     end,
   },
 }

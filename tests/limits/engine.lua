@@ -7,6 +7,8 @@ local config = require "moonpit.docker.config"
 local core = require "moonpit.core"
 local moonpit = require "moonpit"
 local pretty = require "moonpit.cli.repl.pretty"
+local program = require "tests.support.program"
+local support = require "tests.support"
 local text = require "moonpit.base.text"
 local upgrade = require "moonpit.net.upgrade"
 
@@ -44,6 +46,14 @@ end
 local function seccomp(path)
   return body.build(moonpit.spec { image = "a", seccomp = path }, { api = {} })
 end
+
+-- The editor takes over the process's streams and locale, so it gets a process of its own.
+local REMEMBER = [[
+local editor <close> = require("moonpit.terminal").editor("history")
+for index = 1, 1001 do
+  editor:remember("line" .. index, index == 1001 and "history" or nil)
+end
+]]
 
 return {
   { "`pids_limit`", "to 4194304", 1, spec_with("pids_limit", 4194305) },
@@ -94,12 +104,7 @@ return {
     "a line of over 1 MiB",
     8,
     function(scene)
-      local credentials = require "moonpit.docker.credentials"
-      local find = credentials.find
-      credentials.find = function() end -- the user's own logins are not read
-      scene:keep(require("moonpit.base.tables").guard(function()
-        credentials.find = find
-      end))
+      scene:replace(require "moonpit.docker.credentials", "find", function() end) -- the user's own logins are not read
       return require("moonpit.docker.images").ensure, streaming(("x"):rep(MIB // 2)), { image = "a", pull = "always" }
     end,
   },
@@ -111,6 +116,45 @@ return {
       local helper = Helper.new(streaming(("x"):rep(MIB)), "image")
       helper.created = "0"
       return helper.read, helper, "/etc/passwd"
+    end,
+  },
+  {
+    "A folder that the plain channel searches for a name which the engine misreads",
+    '1024 MiB kept, too_large: "/work" holds over 1 GiB',
+    1,
+    function(scene)
+      local api, kept = streaming(("x"):rep(MIB)), 0
+      scene:replace(require "moonpit.base.host", "write", function(_, bytes) -- the disk is spared
+        kept = kept + #bytes
+        assert(kept < 2048 * MIB, "it goes on")
+      end)
+      local backend = { api = api, hides_from_archive = function() end }
+      function backend.stat_path()
+        return { type = "directory" }
+      end
+      setmetatable(backend, { __index = require "moonpit.docker" })
+      local channel = { container = { id = "0", client = { backend = backend } } }
+      setmetatable(channel, { __index = require "moonpit.channel.plain" })
+      return function()
+        local _, err = pcall(channel:source("/work/\xE9", {}, 1))
+        return ("%g MiB kept, %s: %s"):format(kept / MIB, err.code, err.message or err)
+      end
+    end,
+  },
+  {
+    "The REPL's history",
+    "1000 kept, from line2 to line1001",
+    1,
+    function(scene)
+      local folder, lines = scene:keep(support.scratch()).path, {}
+      support.write_file(folder .. "/remember.lua", REMEMBER)
+      return function()
+        assert(select(3, program.run(folder, "moonpit run remember.lua")) == 0)
+        for line in support.read_file(folder .. "/history"):gmatch("line%d+") do
+          table.insert(lines, line)
+        end
+        return ("%d kept, from %s to %s"):format(#lines, lines[1], lines[#lines])
+      end
     end,
   },
 }

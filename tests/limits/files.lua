@@ -6,9 +6,13 @@ local moonpit = require "moonpit"
 local protocol = require "moonpit.channel.guest.protocol"
 local replace = require "moonpit.sandbox.replace"
 local rewrite = require "moonpit.workspace.patch.rewrite"
+local support = require "tests.support"
 
 local KIB, MIB, method, many = Scene.KIB, Scene.MIB, Scene.method, Scene.many
 local REGEX, HUNK = { regex = true }, { line = 1, signs = { "-" }, texts = { "a" } }
+
+local BUILD_WALKER = "cc -D_GNU_SOURCE -Icore -Dreaddir=invent_entry -ffunction-sections -Wl,--gc-sections "
+  .. "tests/limits/large_folder.c core/guest/walker.c core/guest/wire.c core/guest/memory.c -o "
 
 return {
   { "A glob pattern", "over 4096 bytes", 1, method("glob", many("*", MIB)) },
@@ -63,6 +67,9 @@ return {
     32,
     function(scene)
       local writes, scripts = 0, {}
+      function scripts.REPLACE(reply)
+        reply:finish("", protocol.status.SUPERSEDED)
+      end
       function scripts.READ(reply)
         reply:say("DATA", "a")
         reply:finish(("<i8"):pack(1))
@@ -111,6 +118,19 @@ return {
       local locator = Locator.new({ "b", "b", "a" }, "file", true)
       locator.steps = 50000000 - 2 -- the rest would take seconds
       return locator.place, locator, HUNK, 1, { "a" }
+    end,
+  },
+  {
+    "Entries in one folder",
+    "2000000: Success\n2000001: File too large\n9000000000: File too large",
+    1,
+    function(scene)
+      local path = support.quote(scene:path())
+      local output, code = support.shell(BUILD_WALKER .. path)
+      assert(code == 0, output)
+      return function()
+        return (support.shell(("ulimit -d 65536; for n in 2000000 2000001 9000000000; do %s $n; done"):format(path)))
+      end
     end,
   },
 }

@@ -1,4 +1,8 @@
 -- Limits that a real guest keeps. A file that is too large is refused before any of it is sent.
+local moonpit = require "moonpit"
+local protocol = require "moonpit.channel.guest.protocol"
+local support = require "tests.support"
+
 local function method(command, name, ...)
   local arguments = { ... }
   return function(scene)
@@ -47,6 +51,13 @@ local OWNED = { entries = { a = { content = "", owner = "someone" } } }
 
 local FROM_THE_START = { path = "lines", offset = 1, column = 0, limit = 2001 }
 
+-- The program without sanitizers, since they do not start under a cap. Neither letter is in any key of the result.
+local EXEC_JSON = [[
+folder=$(mktemp -d); trap 'rm -r "$folder"' EXIT; ulimit -d 262144
+build/moonpit exec --json --image %s 'f() { head -c 17m /dev/zero | tr "\0" $1; }; f Y; f Z >&2' </dev/null >"$folder/a"
+tr -cd Y <"$folder/a" | wc -c; tr -cd Z <"$folder/a" | wc -c; tail -c 200 "$folder/a" | grep -o '"truncated":[a-z]*'
+]]
+
 return {
   {
     "A page of `read`",
@@ -87,13 +98,61 @@ return {
   {
     "A shell's kept state",
     "kept: before",
-    64,
+    128,
     function(scene)
       local shell = assert(scene:real():shell())
       shell:run("A=before")
       return function()
         shell:run("A=after; B=$(head -c 8m /dev/zero | tr '\\0' b)")
         return shell:run("echo kept: $A").output
+      end
+    end,
+  },
+  {
+    "Calls in flight, for each user",
+    "the 4096th: directory, the 4097th: errno 24",
+    16,
+    function(scene)
+      local box = scene:real()
+      local process, streams = assert(box:spawn("sleep 600")), {}
+      local function after(count) -- each waits for the process to end, which takes no descriptor
+        local connection, arguments = box.context.channels:get().connection, { process.id, protocol.goal.END, 600e6 }
+        for index = #streams + 1, count do
+          streams[index] = connection:request(protocol.operation.WATCH, ("<zBI8"):pack(table.unpack(arguments)))
+        end
+        local stat, err = box:stat(".")
+        return stat and stat.type or "errno " .. tostring(err.errno)
+      end
+      return function()
+        local outcome = ("the 4096th: %s, the 4097th: %s"):format(after(4095), after(4096))
+        for index = #streams, 1, -1 do
+          streams[index]:close()
+        end
+        assert(process:kill())
+        return outcome
+      end
+    end,
+  },
+  {
+    "A failed service's output, in its error",
+    "65536 bytes, up to 40000",
+    4,
+    function(scene)
+      local client = scene:real().context.client
+      local spec = { image = support.BUSYBOX, service = { command = "seq 40000; exit 1", ready_command = "false" } }
+      return function()
+        local output = support.fails("service_not_ready", moonpit.managed(client, spec)).output
+        return ("%d bytes, up to %s"):format(#output, output:sub(-6))
+      end
+    end,
+  },
+  {
+    "Each stream of `exec --json`",
+    '16777216\n16777216\n"truncated":true',
+    1,
+    function()
+      return function()
+        return (support.shell(EXEC_JSON:format(support.BUSYBOX)))
       end
     end,
   },
@@ -114,7 +173,7 @@ return {
   {
     'The tail of `keep = "ends"`',
     "8 MiB",
-    128,
+    192,
     function(scene)
       local box = scene:real()
       return function()

@@ -2,6 +2,7 @@
 local liar = require "tests.support.lying_guest"
 local moonpit = require "moonpit"
 local support = require "tests.support"
+local tables = require "moonpit.base.tables"
 
 local Scene = { KIB = 1 << 10, MIB = 1 << 20, GIB = 1 << 30 }
 Scene.__index = Scene
@@ -21,9 +22,20 @@ function Scene:__close()
   end
 end
 
+--- Replaces a module's function until the scene is closed.
+function Scene:replace(module, name, stand_in)
+  local original = module[name]
+  module[name] = stand_in
+  self:keep(tables.guard(function()
+    module[name] = original
+  end))
+end
+
 --- A sandbox with no engine, whose guest follows `scripts`.
 function Scene:liar(scripts)
-  return self:keep((liar.sandbox(scripts or {})))
+  local box, guest = liar.sandbox(scripts or {})
+  guest.unweighed = -math.huge -- or it would collect the garbage that a case is charged for
+  return self:keep(box)
 end
 
 --- The scene's one real sandbox, after `command` has run in it.

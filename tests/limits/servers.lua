@@ -1,8 +1,10 @@
 -- Limits of the MCP server and of the stdio protocol.
 local Scene = require "tests.limits.scene"
+local Session = require "moonpit.mcp.session"
 local fuzz_rpc = require "tests.support.fuzz_rpc"
 local json = require "moonpit.base.json"
 local limits = require "moonpit.mcp.limits"
+local loop = require "moonpit.loop"
 local mcp_target = require "tests.fuzz.mcp"
 local message = require "moonpit.rpc.message"
 local rpc = require "moonpit.rpc"
@@ -53,6 +55,31 @@ local function parsing(make)
       return message.parse(line).fault.message
     end, make()
   end
+end
+
+--- Sends `line` `count` times, and takes the replies only when the server waits for that.
+local function slow_client(line, count)
+  local unread, most, answered, input, output = 0, 0, 0, {}, { is_heard = yes }
+  function input.read()
+    most, count = math.max(most, unread), count - 1
+    loop.sleep(0) -- the last request is answered
+    return count >= 0 and line or nil
+  end
+  function output.send(_, bytes)
+    unread, answered = unread + #bytes, answered + (bytes:sub(-1) == "\n" and 1 or 0)
+  end
+  function output.has_room(_, limit, key)
+    if unread < limit then return true end
+    loop.soon(function()
+      unread = 0
+      loop.notify(key)
+    end)
+    return false
+  end
+  mcp(function(options)
+    return rpc.server(input, output, options)
+  end)
+  return ("it read on with %d MiB unread, and answered %d"):format(most // MIB, answered)
 end
 
 return {
@@ -113,6 +140,35 @@ return {
         names[index] = "n" .. index
       end
       return limits.some_of, names
+    end,
+  },
+  {
+    "Replies that the client has not read",
+    "it read on with 15 MiB unread, and answered 80",
+    160,
+    function()
+      return slow_client, json.encode { jsonrpc = "2.0", id = ("x"):rep(MIB // 4), method = "ping" } .. "\n", 80
+    end,
+  },
+  {
+    "Refused hosts named in a result",
+    "10 notes, the last: refused host 10.test",
+    1,
+    function()
+      local log, box = {}, { context = { proxy = {} } }
+      for index = 1, 11 do
+        log[index] = { verdict = "deny", time = index, host = index .. ".test", port = 80 }
+      end
+      function box.egress_log()
+        return log
+      end
+      function box.pending()
+        return {}
+      end
+      return function()
+        local notes = Session.new({}, {}):limits_hit { box = box, refusals = {} }
+        return ("%d notes, the last: %s"):format(#notes, notes[#notes])
+      end
     end,
   },
 }

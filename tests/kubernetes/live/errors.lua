@@ -68,6 +68,11 @@ describe("a pod that cannot start", function()
     refusal("no_namespace", { namespace = support.unique("absent") })
   end)
 
+  support.it("has labels that pass the 256 KiB of its annotations", function()
+    local err = refusal("EngineError", {}, { labels = { note = ("x"):rep(256 << 10) } })
+    assert.matches("annotations.*262144", err.message)
+  end)
+
   support.it("is over a quota, for which racing starts take turns", function()
     local space <close> = cluster.namespace()
     space:kubectl("create quota few --hard pods=2")
