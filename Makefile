@@ -204,6 +204,9 @@ ifneq ($(filter peers,$(or $(ARGS),peers)),)
 	@scripts/setup.sh python
 	@scripts/python-env.sh scripts/bench/requirements.txt >/dev/null
 endif
+ifneq ($(filter kubernetes,$(or $(ARGS),kubernetes)),)
+	-@scripts/setup.sh kubernetes
+endif
 
 figures:
 	$(Q)python3 scripts/bench/python/publish.py

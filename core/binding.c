@@ -28,6 +28,11 @@ int moonpit_fail(lua_State *L, const char *message, int code) {
   return 3;
 }
 
+int moonpit_no_memory(lua_State *L) {
+  lua_pushliteral(L, "not enough memory");
+  return lua_error(L);
+}
+
 int moonpit_fail_errno(lua_State *L, int code) {
   char message[128];
   return moonpit_fail(L, strerror_r(code, message, sizeof message), code);

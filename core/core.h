@@ -34,6 +34,9 @@ int moonpit_fail_errno(lua_State *L, int code);
 /* `true`, or the failure in errno when `result` is negative. */
 int moonpit_succeed_unless(lua_State *L, int result);
 
+/* Raises just what Lua does when an allocation of its own fails. */
+int moonpit_no_memory(lua_State *L);
+
 /* A string argument that C may read to its NUL. */
 const char *moonpit_check_text(lua_State *L, int index);
 /* Fields of the table at `index`, which keeps the strings alive. A missing string is NULL. */

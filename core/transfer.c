@@ -174,7 +174,7 @@ static void set_headers(lua_State *L, struct transfer *transfer, int options) {
   for (lua_Integer i = 1; i <= count; i++) {
     lua_geti(L, -1, i);
     struct curl_slist *longer = curl_slist_append(transfer->headers, moonpit_check_text(L, -1));
-    if (!longer) luaL_error(L, "not enough memory");
+    if (!longer) moonpit_no_memory(L);
     transfer->headers = longer;
     lua_pop(L, 1);
   }
@@ -197,7 +197,7 @@ static void set_path(lua_State *L, struct transfer *transfer, int options) {
   const char *connect_to = moonpit_text_field(L, options, "connect_to");
   if (!connect_to) return;
   transfer->connect_to = curl_slist_append(NULL, connect_to);
-  if (!transfer->connect_to) luaL_error(L, "not enough memory");
+  if (!transfer->connect_to) moonpit_no_memory(L);
   curl_easy_setopt(transfer->easy, CURLOPT_CONNECT_TO, transfer->connect_to);
 }
 
@@ -313,7 +313,7 @@ static int transfer_give(lua_State *L) {
   size_t size;
   const char *data = luaL_optlstring(L, 2, NULL, &size);
   transfer->body_ended |= !data;
-  if (!moonpit_bytes_add(&transfer->unsent, data, size)) return luaL_error(L, "not enough memory");
+  if (!moonpit_bytes_add(&transfer->unsent, data, size)) return moonpit_no_memory(L);
   if (size || !data) resume(transfer);
   lua_pushinteger(L, (lua_Integer)transfer->unsent.size);
   return 1;

@@ -65,7 +65,7 @@ static int parser_next(lua_State *L) {
   do {
     parser->delete_event(&parser->event);
     if (parser->parse(&parser->state, &parser->event)) continue;
-    if (!state->problem) return luaL_error(L, "not enough memory");
+    if (!state->problem) return moonpit_no_memory(L);
     return moonpit_fail(L, state->problem, state->error == YAML_READER_ERROR ? 0 : (int)state->problem_mark.line + 1);
   } while (parser->event.type == YAML_STREAM_START_EVENT || parser->event.type == YAML_DOCUMENT_START_EVENT);
   push_event(L, &parser->event);
@@ -89,7 +89,7 @@ static int core_yaml_parser(lua_State *L) {
   if (!initialize || !set_input || !parser->parse || !parser->delete_event || !parser->delete_parser)
     return moonpit_fail_errno(L, ENOENT);
   parser->is_open = initialize(&parser->state);
-  if (!parser->is_open) return luaL_error(L, "not enough memory");
+  if (!parser->is_open) return moonpit_no_memory(L);
   set_input(&parser->state, (const unsigned char *)source, size);
   return 1;
 }

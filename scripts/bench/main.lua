@@ -7,7 +7,7 @@ local measure = require "measure"
 local moonpit = require "moonpit"
 
 local IMAGE = "moonpit-test/debian"
--- Memory comes first, before the others have grown the heap.
+-- Memory comes first, before the others have grown the heap. Kubernetes comes last, since not every machine can run it.
 local PARTS = {
   "memory",
   "files",
@@ -17,9 +17,9 @@ local PARTS = {
   "ports",
   "stepping",
   "pool",
-  "kubernetes",
   "peers",
   "scaling",
+  "kubernetes",
 }
 
 local client <close> = assert(moonpit.connect())

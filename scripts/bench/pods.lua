@@ -99,7 +99,7 @@ local function time_crowd()
     tasks[index] = moonpit.task(start)
   end
   local boxes = assert(moonpit.wait_all(tasks))
-  measure.report(("%d starts at once, to the last result"):format(CROWD), measure.duration(moonpit.now() - began))
+  measure.report_time(("%d starts at once, to the last result"):format(CROWD), moonpit.now() - began)
   local after = memory()
   for _, part in ipairs { { "host", "this process" }, { "server", "the API server" }, { "nodes", "a node" } } do
     local growth = (after[part[1]] - before[part[1]]) / CROWD / 1024
@@ -115,11 +115,9 @@ local box <close> = start()
 time_crowd() -- first, before a transfer has grown the heap
 local starts = {}
 for index = 1, 5 do
-  local began = moonpit.now()
-  local _ <close> = start()
-  starts[index] = moonpit.now() - began
+  starts[index] = measure.first_result(moonpit.managed, client, SPEC)
 end
-measure.report("a cold start, to the first result", measure.duration(measure.percentile(starts, 0.5)))
+measure.report_time("a cold start, to the first result", measure.percentile(starts, 0.5))
 compare_calls(box)
 time_transfers(box)
 measure.save("build/bench/kubernetes.json")
