@@ -151,6 +151,19 @@ function Channels:get(user)
   return channel
 end
 
+--- Reads past the confinement: through the engine if it can, and else through a channel that serves only this.
+---@param path string
+---@param limit integer
+---@return string
+function Channels:read_unconfined(path, limit)
+  local container = self.container
+  local channel = container.client.backend.exec and Plain.new(container, nil, "it is confined") or self:connect()
+  local _ <close> = tables.guard(function()
+    channel:close()
+  end)
+  return (channel:read_file(path, limit))
+end
+
 --- Whether the container's own user has a channel that works.
 ---@return boolean
 function Channels:is_open()

@@ -1,11 +1,10 @@
 -- The owners that a manifest names, as numbers, and whether the sandbox may give files to them.
-local Plain = require "moonpit.channel.plain"
 local errors = require "moonpit.errors"
 local text = require "moonpit.base.text"
 
 ---@class moonpit.ManifestOwners
 ---@field private channel moonpit.GuestChannel
----@field private accounts moonpit.Channel which can read them
+---@field private channels moonpit.Channels
 ---@field private files table<string, string>
 ---@field private identity moonpit.Identity?
 local Owners = {}
@@ -14,14 +13,11 @@ Owners.__index = Owners
 local CAPABILITIES = { { "CHOWN", 0 }, { "FOWNER", 3 }, { "DAC_OVERRIDE", 1 } }
 local MAX_ACCOUNTS, MAX_ID = 4 << 20, (1 << 32) - 2
 
---- A confined guest cannot read /etc, so the engine is asked. Only numbers come of that.
 ---@param context moonpit.Context
 ---@param options moonpit.AsUser
 ---@return moonpit.ManifestOwners
 function Owners.new(context, options)
-  local channel = context:channel(options)
-  local accounts = context.channels.confinement and Plain.new(context.container, nil, "it is confined") or channel
-  return setmetatable({ channel = channel, accounts = accounts, files = {} }, Owners)
+  return setmetatable({ channel = context:channel(options), channels = context.channels, files = {} }, Owners)
 end
 
 ---@param digits string?
@@ -29,6 +25,15 @@ end
 local function id_of(digits)
   local id = digits and digits:find("^%d+$") and math.tointeger(tonumber(digits))
   return id and id <= MAX_ID and id or nil
+end
+
+--- A confined guest cannot read /etc, so then it is read another way. Only numbers come of that.
+---@private
+---@param path string
+---@return string
+function Owners:read(path)
+  if self.channels.confinement then return self.channels:read_unconfined(path, MAX_ACCOUNTS) end
+  return (self.channel:read_file(path, MAX_ACCOUNTS))
 end
 
 --- The third and fourth fields of the line with this name or number.
@@ -39,7 +44,7 @@ end
 ---@return integer? group
 function Owners:look_up(path, wanted)
   if not self.files[path] then
-    local content, err = errors.attempt(self.accounts.read_file, self.accounts, path, MAX_ACCOUNTS)
+    local content, err = errors.attempt(self.read, self, path)
     if not content and err.code ~= "file_not_found" then error(err) end
     self.files[path] = content or ""
   end
