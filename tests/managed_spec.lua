@@ -3,6 +3,7 @@ local Registry = require "tests.support.registry"
 local moonpit = require "moonpit"
 local owned = require "tests.support.owned"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 
 local must, fails = support.must, support.fails
 local SPEC = { image = support.BUSYBOX }
@@ -10,12 +11,18 @@ local SPEC = { image = support.BUSYBOX }
 --- Calls `before(method, path)` ahead of each of the client's requests.
 local function intercept(client, before)
   local api = client.backend.api
-  for _, name in ipairs { "call", "upgrade" } do
-    local send = api[name]
-    api[name] = function(_, first, second, ...)
-      before(name == "call" and first or "POST", name == "call" and second or first)
-      return send(api, first, second, ...)
-    end
+  local call, upgrade, stream = api.call, api.upgrade, api.stream
+  function api.call(_, method, path, ...)
+    before(method, path)
+    return call(api, method, path, ...)
+  end
+  function api.upgrade(_, path, ...)
+    before("POST", path)
+    return upgrade(api, path, ...)
+  end
+  function api.stream(_, name, action, ...)
+    before("GET", name .. "/" .. action)
+    return stream(api, name, action, ...)
   end
 end
 
@@ -50,7 +57,8 @@ describe("a managed sandbox", function()
   support.behaves("goes when set-up fails, and the body never runs", function()
     local client <close> = support.connect()
     fails("MissingPythonError", moonpit.with(client, SPEC, { verify_python = true }, error))
-    fails("MissingTimeoutError", moonpit.with(client, { image = support.EMPTY }, { channel = "plain" }, error))
+    local failure = traits.or_unsupported("plain_channel", "MissingTimeoutError")
+    fails(failure, moonpit.with(client, { image = support.EMPTY }, { channel = "plain" }, error))
   end)
 
   support.it("goes with its client, and never reuses", function()
@@ -126,7 +134,7 @@ describe("a managed sandbox", function()
     assert.equal("evidence\n", box:execute("cat note").output)
   end)
 
-  support.it("takes its anonymous volumes along, even when its owner is killed", function()
+  support.needing("image_store").it("takes its anonymous volumes along, even when its owner is killed", function()
     local client <close> = support.connect()
     local registry <close> = Registry.start(client)
     local own <close> = owned.name(client)
@@ -155,18 +163,21 @@ describe("a managed sandbox", function()
   support.it("survives another process's clean-up, in use or half made", function()
     local client <close> = support.connect()
     local first <close> = must(moonpit.managed(client, SPEC))
+    local last_step, met = traits.has("restarts") and "/start$" or "/attach$", false
     intercept(client, function(_, path)
-      if not path:find("/start$") then return end
+      if not path:find(last_step) then return end
+      met = true
       local source = "local client <close> = moonpit.connect(); print(moonpit.managed(client, { image = %q }):close())"
       local other <close> = Daemon.lua(source:format(support.BUSYBOX))
       assert.equal("true\n", other:finish())
     end)
     local second <close> = must(moonpit.managed(client, SPEC))
+    assert.is_true(met)
     assert.same({ 0, 0 }, { first:execute("true").exit_code, second:execute("true").exit_code })
   end)
 
   for _, channel in ipairs(support.BOTH_CHANNELS) do
-    support.it("is removed after a flood that nobody read, on " .. channel, function()
+    support.on(channel).it("is removed after a flood that nobody read, on " .. channel, function()
       local client <close> = support.connect()
       local box = must(moonpit.managed(client, SPEC, { channel = channel }))
       local flowing

@@ -3,6 +3,7 @@ local Mock = require "tests.support.mock_engine"
 local moonpit = require "moonpit"
 local owned = require "tests.support.owned"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 
 local must, fails = support.must, support.fails
 
@@ -17,36 +18,50 @@ describe("a provisioner", function()
     fails("name_conflict", provisioner:provision(spec))
     assert.equal("running", must(container:reload()).status)
 
-    local stats = must(container:stats())
-    assert.same({ 2 << 30, 1 }, { stats.memory_limit, stats.pids })
+    if traits.has("stats") then
+      local stats = must(container:stats())
+      assert.same({ 2 << 30, 1 }, { stats.memory_limit, stats.pids })
+    end
     local listed = {}
     for _, each in ipairs(must(provisioner:list())) do
       listed[each.id] = each.name
     end
     assert.equal(own.name, listed[container.id])
 
-    assert.equal("paused", must(container:pause()).status)
-    fails("ContainerNotRunningError", moonpit.sandbox(container))
-    assert.equal("running", must(container:unpause()).status)
-    assert.equal("exited", must(container:stop()).status)
-    assert.equal("exited", must(container:stop()).status)
-    assert.equal("exited", must(provisioner:find(own.name)).status)
-    assert.equal("running", must(container:start()).status)
-    must(container:pause())
+    if traits.has("restarts") then
+      assert.equal("paused", must(container:pause()).status)
+      fails("ContainerNotRunningError", moonpit.sandbox(container))
+      assert.equal("running", must(container:unpause()).status)
+      assert.equal("exited", must(container:stop()).status)
+      assert.equal("exited", must(container:stop()).status)
+      assert.equal("exited", must(provisioner:find(own.name)).status)
+      assert.equal("running", must(container:start()).status)
+      must(container:pause())
+    else
+      for _, method in ipairs { "pause", "unpause", "stop" } do
+        fails("UnsupportedError", container[method](container))
+      end
+      assert.equal("running", must(container:start()).status)
+    end
 
     assert.is_true(provisioner:delete(container))
     assert.is_true(provisioner:delete(container))
     fails("NotFoundError", provisioner:find(own.name))
-    for _, method in ipairs { "reload", "start", "pause", "stats" } do
-      fails("NotFoundError", container[method](container))
-    end
+    fails("NotFoundError", container:reload())
+    fails("NotFoundError", container:start())
+    fails(traits.or_unsupported("restarts", "NotFoundError"), container:pause())
+    fails(traits.or_unsupported("stats", "NotFoundError"), container:stats())
   end)
 
   support.behaves("removes a container that fails to start", function()
     local client <close> = support.connect()
     local provisioner, name = moonpit.provisioner(client), support.unique("moonpit-test")
-    local spec = { image = support.EMPTY, name = name, devices = { "/dev/moonpit-missing" } }
-    assert.matches("moonpit%-missing", fails("EngineError", provisioner:provision(spec)).message)
+    local spec, failure = { image = support.EMPTY, name = name, devices = { "/dev/moonpit-missing" } }, "EngineError"
+    if not traits.has("devices") then
+      fails("UnsupportedError", provisioner:provision(spec))
+      spec.devices, spec.working_dir, failure = nil, "/proc/moonpit-missing", "start_failed"
+    end
+    assert.matches("moonpit%-missing", fails(failure, provisioner:provision(spec)).message)
     fails("NotFoundError", provisioner:find(name))
   end)
 

@@ -1,6 +1,8 @@
 local commands = require "tests.support.commands"
 local moonpit = require "moonpit"
+local owned = require "tests.support.owned"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 
 local output, fails = commands.output, commands.fails
 
@@ -9,7 +11,9 @@ local GUEST_PID = [[cut -d' ' -f4 /proc/$PPID/stat]] -- a command's parent is it
 local KILL_EXECS = [[ps -eo pid=,ppid= | while read pid parent; do [ $pid = 1 -o $parent != 0 ] || kill -9 $pid; done]]
 
 describe("channels", function()
-  support.in_sandbox("act as the user of a call or a sandbox", { channels = support.BOTH_CHANNELS }, function(box)
+  local with_users = support.needing("other_users")
+
+  with_users.in_sandbox("act as the user of a call or a sandbox", { channels = support.BOTH_CHANNELS }, function(box)
     local who = "echo $(id -u):$(id -g)"
     assert.equal("1000:1001\n", output(box, who, { user = "1000:1001" }))
     assert.equal("65534:65534\n", output(box, who, { user = "nobody" }))
@@ -22,7 +26,7 @@ describe("channels", function()
     assert.equal("0:0\n", output(other, who, { user = "root" }))
   end)
 
-  support.in_sandbox("time out and kill another user's commands", {}, function(box)
+  with_users.in_sandbox("time out and kill another user's commands", {}, function(box)
     assert.is_true(box:execute("setsid sleep 900 & sleep 901", { user = 1000, timeout = 0.3 }).timed_out)
     assert.equal(0, commands.sleepers(box, "90%d"))
     output(box, "sleep 902 &", { user = 1000 })
@@ -36,7 +40,7 @@ describe("channels", function()
       local second <close> = support.must(moonpit.sandbox(box.container))
       assert.equal("1\n", output(second, GUEST_PID))
       assert.equal("1\n", output(second, GUEST_PID, { user = "0:0" }))
-      assert.not_equal("1\n", output(second, GUEST_PID, { user = 1000 }))
+      if traits.has("other_users") then assert.not_equal("1\n", output(second, GUEST_PID, { user = 1000 })) end
       output(second, "sleep 900 &")
     end
     support.eventually(function()
@@ -45,7 +49,7 @@ describe("channels", function()
     assert.equal(1, commands.sleepers(box, "900"))
   end)
 
-  support.in_sandbox("open once for calls that race", { spec = { image = support.BUSYBOX } }, function(box)
+  with_users.in_sandbox("open once for calls that race", { spec = { image = support.BUSYBOX } }, function(box)
     local tasks = {}
     for index = 1, 5 do
       tasks[index] = moonpit.task(output, box, GUEST_PID, { user = 1000 })
@@ -70,16 +74,17 @@ describe("channels", function()
 
   support.behaves("serve a container that moonpit did not create", function()
     local client <close> = support.connect()
-    local foreign <close> = commands.foreign(client, support.DEBIAN)
+    local own <close> = owned.name(client)
+    local foreign = owned.foreign(client, own.name, nil, { image = support.DEBIAN })
     local guest
     do
-      local box <close> = support.must(moonpit.sandbox(foreign.container))
+      local box <close> = support.must(moonpit.sandbox(foreign))
       assert.same({ "guest", "/" }, { box.channel, box.working_dir })
       assert.is_true(box:execute("setsid sleep 901 & sleep 902", { timeout = 0.3 }).timed_out)
       output(box, "(until [ -e /go ]; do echo waiting; sleep 0.02; done; echo late && sleep 903) &")
       guest = output(box, GUEST_PID)
     end
-    local box <close> = support.must(moonpit.sandbox(foreign.container))
+    local box <close> = support.must(moonpit.sandbox(foreign))
     assert.equal(guest, output(box, GUEST_PID))
     output(box, "touch /go")
     commands.await_sleepers(box, "90%d", 1)
@@ -93,9 +98,11 @@ describe("channels", function()
 
   support.behaves("fall back to plain where no guest can go, and say why", function()
     local client <close> = support.connect()
-    local foreign <close> = commands.foreign(client, support.BUSYBOX, { ReadonlyRootfs = true })
-    support.fails("UnsupportedError", moonpit.sandbox(foreign.container, { channel = "guest" }))
-    local box <close> = support.must(moonpit.sandbox(foreign.container))
+    local own <close> = owned.name(client)
+    local foreign = owned.foreign(client, own.name, nil, { read_only = true })
+    support.fails("UnsupportedError", moonpit.sandbox(foreign, { channel = "guest" }))
+    if not traits.has("plain_channel") then return support.fails("UnsupportedError", moonpit.sandbox(foreign)) end
+    local box <close> = support.must(moonpit.sandbox(foreign))
     assert.equal("plain", box.channel)
     assert.equal("hello\n", output(box, "echo hello"))
     assert.is_true(box:execute({ "sleep", "30" }, { timeout = 0.5 }).timed_out)

@@ -1,6 +1,7 @@
 local Daemon = require "tests.support.daemon"
 local json = require "moonpit.base.json"
 local moonpit = require "moonpit"
+local outside = require "tests.support.outside"
 local owned = require "tests.support.owned"
 local program = require "tests.support.program"
 local support = require "tests.support"
@@ -89,18 +90,23 @@ describe("flags and variables", function()
     support.write_file(folder .. "/vars", "\xEF\xBB\xBF# note\r\nA=file\r\n\r\nB=x y=z\r\n")
     local output, said = sh(
       [[mkdir data; echo hi >data/f; MINE=passed moonpit up --name $name -m 64m --cpus 0.5 \
-      --pids-limit none --lifetime 2h -u 1000:1000 -w /srv --read-only --tmpfs /srv:size=1m -v ./data:/data:ro \
+      --pids-limit none --lifetime 2h -u 1000:1000 -w /srv --read-only --tmpfs /srv:size=1m \
       -e A=flag --env-file vars -e MINE -l team=a=b --cap-add CHOWN --shm-size 1m --security-opt seccomp=unconfined]]
+        .. (traits.has("host_mounts") and " -v ./data:/data:ro" or "")
     )
     assert.equal(name .. "\n", output, said)
-    local details = support.must(moonpit.provisioner(client):find(name)).state.details
-    local config = details.HostConfig
-    assert.same({ 64 << 20, 500000000, 1 << 20 }, { config.Memory, config.NanoCpus, config.ShmSize })
-    assert.same({ "no-new-privileges", "seccomp=unconfined" }, config.SecurityOpt)
-    assert.is_true((config.PidsLimit or 0) <= 0)
-    assert.same({ "a=b", "7200" }, { details.Config.Labels.team, details.Config.Labels["moonpit.lifetime"] })
-    local probe = [['echo $A/$B/$MINE $(id -u) $PWD $(cat /data/f); touch ok && ! touch /data/no 2>&-']]
-    assert.same({ "flag/x y=z/passed 1000 /srv hi\n", "", 0 }, { sh("moonpit exec --name $name " .. probe) })
+    local container = support.must(moonpit.provisioner(client):find(name))
+    assert.same({ memory = 64 << 20, cpus = 0.5, isolated = true }, outside.settings(container))
+    assert.same({ "a=b", "7200" }, { container.labels.team, container.labels["moonpit.lifetime"] })
+    if traits.has("host_config") then
+      local config = container.state.details.HostConfig
+      assert.equal(1 << 20, config.ShmSize)
+      assert.same({ "no-new-privileges", "seccomp=unconfined" }, config.SecurityOpt)
+      assert.is_true((config.PidsLimit or 0) <= 0)
+    end
+    local probe = [['echo $A/$B/$MINE $(id -u) $PWD $(cat /data/f 2>&-); touch ok && ! touch /data/no 2>&-']]
+    local expected = "flag/x y=z/passed 1000 /srv" .. (traits.has("host_mounts") and " hi\n" or "\n")
+    assert.same({ expected, "", 0 }, { sh("moonpit exec --name $name " .. probe) })
   end)
 
   with_shell("give defaults that flags override, also to scripts", function(sh, _, _, folder)
@@ -128,14 +134,16 @@ describe("a named sandbox", function()
     local _, said = sh("mkdir -p src/.git out; echo 1 >src/a; echo 2 >src/.git/b; moonpit cp --exclude .git src $name:")
     assert.equal("copied 1 file, 2 B\n", said)
     sh("moonpit cp src/. $name:flat; moonpit cp src/a $name:renamed; moonpit cp src/a $name:new/")
-    support.must(support.must(moonpit.provisioner(client):find(name)):stop())
+    if traits.has("restarts") then support.must(support.must(moonpit.provisioner(client):find(name)):stop()) end
     local listing = "./flat/.git/b\n./flat/a\n./new/a\n./renamed\n./src/a\n"
     assert.equal(listing, (sh("moonpit exec --name $name 'find . -type f | sort'")))
     assert.equal(5, json.decode((sh("moonpit cp --json $name:. out"))).files)
     assert.equal(listing, (sh("cd out; find . -type f | LC_ALL=C sort")))
     assert.equal("1\n", (sh("moonpit cp $name:renamed src/.git && cat src/.git/renamed")))
 
-    assert.equal("/tmp 5 x\n", (sh("moonpit exec --name $name -w /tmp -u 5 -e A=x 'echo $PWD $(id -u) $A'")))
+    local user = traits.has("other_users") and 5 or 0
+    local line = ("moonpit exec --name $name -w /tmp -u %d -e A=x 'echo $PWD $(id -u) $A'"):format(user)
+    assert.equal(("/tmp %d x\n"):format(user), (sh(line)))
     assert.matches("different spec %(mem_limit%)", (select(2, sh("moonpit up --name $name -m 99m"))))
     local output, complaint, code = sh("moonpit rm nobody-has-this $name")
     assert.same({ name .. "\n", 1 }, { output, code })
@@ -151,6 +159,9 @@ describe("a named sandbox", function()
 end)
 
 describe("moonpit doctor", function()
+  local own_image = traits.has("image_store")
+  local doctor = "moonpit doctor --json" .. (own_image and "" or " --image " .. support.BUSYBOX)
+
   local function levels(output)
     local by_subject = {}
     for _, finding in ipairs(json.decode(output)) do
@@ -161,28 +172,22 @@ describe("moonpit doctor", function()
   end
 
   with_shell("finds the limits in force, with an image of its own that it removes", function(sh, _, client)
-    local output, _, code = sh("MOONPIT_PULL=always moonpit doctor --json")
+    local output, _, code = sh((own_image and "MOONPIT_PULL=always " or "") .. doctor)
     local found = levels(output)
     assert.same(
       { "ok", "ok", "ok", "ok", "ok", 0 },
       { found.engine, found.guest, found.memory, found.cpus, found.processes, code }
     )
+    if not own_image then return end
     assert.same({}, client.backend.api:get("/images/json", { filters = '{"reference":["moonpit-doctor"]}' }))
   end)
 
-  with_shell("notices limits that are asked for and not applied", function(sh, _, _, folder)
-    support.write_file(
-      folder .. "/lax.lua",
-      [[return { create = function(proceed, request)
-          local config = request.body.HostConfig
-          config.Memory, config.MemorySwap, config.PidsLimit, config.SecurityOpt = 0, 0, -1, { "seccomp=unconfined" }
-          return proceed(request)
-        end }]]
-    )
-    local output, _, code = sh("moonpit doctor --json --policy lax.lua")
+  with_shell("notices limits that are asked for and not applied", function(sh, _, client, folder)
+    support.write_file(folder .. "/lax.lua", outside.lax_policy(client))
+    local output, _, code = sh(doctor .. " --policy lax.lua")
     local found = levels(output)
     assert.same(
-      { "failure", "failure", "failure", "ok", 1 },
+      { "failure", traits.has("own_pids_limit") and "failure" or "ok", "failure", "ok", 1 },
       { found.memory, found.processes, found.capabilities, found.cpus, code }
     )
     assert.matches(

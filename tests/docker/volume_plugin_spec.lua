@@ -10,7 +10,8 @@ local function run(command, ...)
 end
 
 describe("a volume plugin that takes one Mount", function()
-  local it_as_root = support.shell("id -u") == "0\n" and support.it or pending -- the private engine must be Docker
+  local is_root = support.shell("id -u") == "0\n" -- the private engine must be Docker
+  local it_as_root = is_root and support.needing("private_engines").it or pending
 
   it_as_root("serves a sandbox, transfers included", function()
     local folder <close> = support.scratch()

@@ -1,6 +1,7 @@
 local moonpit = require "moonpit"
 local owned = require "tests.support.owned"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 
 local must = support.must
 
@@ -74,6 +75,16 @@ local USES = {
   end,
 }
 
+local NEEDS = {
+  ["another user's process"] = "other_users",
+  ["another user's file calls"] = "other_users",
+  ["a plain command"] = "plain_channel",
+  ["short plain commands"] = "plain_channel",
+}
+for use, trait in pairs(NEEDS) do
+  USES[use] = traits.only(trait, USES[use])
+end
+
 describe("idle_timeout_seconds", function()
   support.it("waits for every kind of use, and then stops the container", function()
     local client <close> = support.connect()
@@ -112,6 +123,7 @@ describe("idle_timeout_seconds", function()
     await_stop(container)
     assert.is_true(moonpit.now() - began >= IDLE)
     assert.matches("idle", support.fails("SandboxGoneError", box:stat("/")).message)
+    if not traits.has("restarts") then return end
     must(container:start())
     assert.equal("kept", box:execute("cat note").output)
   end)

@@ -1,8 +1,10 @@
 local Daemon = require "tests.support.daemon"
 local core = require "moonpit.core"
 local moonpit = require "moonpit"
+local outside = require "tests.support.outside"
 local support = require "tests.support"
 local tables = require "moonpit.base.tables"
+local traits = require "tests.support.traits"
 
 local must = support.must
 
@@ -41,14 +43,18 @@ describe("a pool", function()
   end)
 
   for _, channel in ipairs(support.BOTH_CHANNELS) do
-    support.it("passes over the dead and the paused on " .. channel, function()
+    support.on(channel).it("passes over the dead and the paused on " .. channel, function()
       local client <close> = support.connect()
       local spec, containers = marked(client)
       local pool <close> = must(moonpit.pool(client, spec, { size = 2, channel = channel }))
       must(pool:wait())
       local spares = containers()
-      client.backend:act(spares[1].id, "stop")
-      client.backend:act(spares[2].id, "pause")
+      outside.stop(client, spares[1].id)
+      if traits.has("restarts") then
+        client.backend:act(spares[2].id, "pause")
+      else
+        outside.stop(client, spares[2].id)
+      end
       local box <close> = must(pool:acquire())
       assert.is_false(tables.contains({ spares[1].id, spares[2].id }, box.container.id))
       assert.equal(0, box:execute("true").exit_code)
@@ -120,6 +126,9 @@ describe("a pool", function()
     assert.equal(2, #containers())
     owner:kill()
     support.eventually(function()
+      for _, state in ipairs(containers()) do
+        if state.status == "exited" and not traits.has("self_removal") then outside.remove(client, state.id) end
+      end
       return #containers() == 0
     end)
   end)

@@ -38,6 +38,7 @@ local function reasons(outcomes)
 end
 
 describe("pruning", function()
+  local private = support.needing("private_engines")
   local scratch, host
 
   lazy_setup(function()
@@ -84,7 +85,7 @@ describe("pruning", function()
     end)
   end
 
-  support.it("removes what has expired, with its anonymous volumes, and nothing else", function()
+  private.it("removes what has expired, with its anonymous volumes, and nothing else", function()
     local client <close>, provisioner = connect()
     local _ <close> = remove_all(client)
     owned.foreign(client, "overdue", LABELS)
@@ -114,7 +115,7 @@ describe("pruning", function()
     assert.is_table(client.backend.api:get("/volumes/named"))
   end)
 
-  support.it("removes what was never started once it is old, unless its labels are its image's", function()
+  private.it("removes what was never started once it is old, unless its labels are its image's", function()
     local client <close>, provisioner = connect()
     local _ <close> = remove_all(client)
     local id = create(client, "unstarted", LABELS)
@@ -135,7 +136,7 @@ describe("pruning", function()
     assert.equal(2, #client.backend.api:get("/containers/json", { all = 1 }))
   end)
 
-  support.it("believes no label of an image's, even once that image is gone", function()
+  private.it("believes no label of an image's, even once that image is gone", function()
     local client <close>, provisioner = connect()
     local _ <close> = remove_all(client)
     local function image_with(repo, labels)
@@ -156,7 +157,7 @@ describe("pruning", function()
     assert.same({ later = "expired" }, reasons(must(provisioner:prune())))
   end)
 
-  support.it("saves no state from the outline in an image's label", function()
+  private.it("saves no state from the outline in an image's label", function()
     local client <close>, provisioner = connect()
     local _ <close> = remove_all(client)
     local query = { container = provision(provisioner, "first", 60).id, repo = "committed" }
@@ -168,7 +169,7 @@ describe("pruning", function()
     assert.matches('"image":"[^"]*committed[^"]*"', must(box:state()))
   end)
 
-  support.it("tells an image's heir from a container that moonpit made of the same image and spec", function()
+  private.it("tells an image's heir from a container that moonpit made of the same image and spec", function()
     local client <close>, provisioner = connect()
     local _ <close> = remove_all(client)
     local api = client.backend.api
@@ -194,7 +195,7 @@ describe("pruning", function()
     support.fails("no_service", box:start_service())
   end)
 
-  support.it("leaves a container that a peer starts between the inspection and the removal", function()
+  private.it("leaves a container that a peer starts between the inspection and the removal", function()
     local client <close>, provisioner = connect()
     local _ <close> = remove_all(client)
     local container = must(owned.foreign(client, "raced", LABELS):stop())
@@ -210,7 +211,7 @@ describe("pruning", function()
     assert.equal("running", must(container:reload()).status)
   end)
 
-  support.it("spares another process that uses one sandbox and is creating a second", function()
+  private.it("spares another process that uses one sandbox and is creating a second", function()
     local _ <close>, provisioner = connect()
     local signal = scratch.path .. "/pruned"
     local peer <close> = Daemon.lua(PEER:format(host, support.BUSYBOX, signal))

@@ -1,8 +1,10 @@
 local core = require "moonpit.core"
 local mcp = require "tests.support.mcp"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 
 describe("the tools of moonpit mcp", function()
+  local pids = traits.has("own_pids_limit") and 40 or 512
   local peer, tools
 
   local function run(command)
@@ -16,7 +18,7 @@ describe("the tools of moonpit mcp", function()
   end
 
   setup(function()
-    peer = mcp.start("--memory=100m", "--pids-limit=40", "--max-output=2k", "--timeout=90", "--checkpoints", "--expose")
+    peer = mcp.start("--memory=100m", "--pids-limit=" .. pids, "--max-output=2k", "--timeout=90", "--checkpoints", "--expose")
     tools = peer.tools
   end)
 
@@ -26,7 +28,7 @@ describe("the tools of moonpit mcp", function()
 
   it("state the limits", function()
     local execute = mcp.listed(peer).execute
-    for _, fact in ipairs { "100 MiB", "threads: 40", "up to 90 s", "over 2 KiB", "3600 s", "no network" } do
+    for _, fact in ipairs { "100 MiB", "threads: " .. pids, "up to 90 s", "over 2 KiB", "3600 s", "no network" } do
       assert.matches(fact, execute.description, 1, true)
     end
     assert.same({ "command" }, execute.inputSchema.required)
@@ -50,8 +52,8 @@ describe("the tools of moonpit mcp", function()
     )
     assert.matches("memory limit of 100 MiB", run("python3 -c 'b\"x\" * (1 << 30)'"))
     assert.matches("has no network", run("echo Could not resolve host; false"))
-    assert.matches("limit of 40 on processes.*stop_process", run("while :; do sleep 1000 & done"))
-    assert.matches("^killed %d%d processes", (tools.stop_process { id = "all" }))
+    assert.matches("limit of " .. pids .. " on processes.*stop_process", run("while :; do sleep 1000 & done"))
+    assert.matches("^killed %d%d+ processes", (tools.stop_process { id = "all" }))
     assert.equal("é\u{FFFD}\n[exit code 3]", run("printf 'é\\377'; exit 3"))
   end)
 

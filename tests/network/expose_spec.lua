@@ -3,6 +3,7 @@ local moonpit = require "moonpit"
 local origin = require "tests.support.origin"
 local ports = require "tests.support.ports"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 
 local must, fails, attempt = support.must, support.fails, moonpit.errors.attempt
 
@@ -99,6 +100,7 @@ describe("an exposed port", function()
     assert.same({ 80, exposure.url }, { events[2].port, events[2].url })
     assert.is_nil(require("moonpit.base.json").encode(events):find(exposure.token))
     fails("PolicyError", box:expose(22))
+    if not traits.has("plain_channel") then return end
     local plain <close> = must(moonpit.sandbox(box.container, { channel = "plain" }))
     fails("UnsupportedError", plain:expose(80))
     fails("UnsupportedError", plain:wait_for_port(80))

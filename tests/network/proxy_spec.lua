@@ -5,6 +5,7 @@ local moonpit = require "moonpit"
 local origin = require "tests.support.origin"
 local support = require "tests.support"
 local tables = require "moonpit.base.tables"
+local traits = require "tests.support.traits"
 
 local curl, must, raw = origin.curl, support.must, origin.raw
 
@@ -62,7 +63,8 @@ describe("egress", function()
     assert.equal(3000000, last(box).sent)
     local variables = "echo $http_proxy $HTTP_PROXY $https_proxy $HTTPS_PROXY $NODE_USE_ENV_PROXY $NO_PROXY"
     assert.equal(("http://127.0.0.1:3128 "):rep(4) .. "1 localhost,127.0.0.1,::1\n", box:execute(variables).output)
-    assert.equal("hello", box:execute("curl -s " .. server.url .. "/hello", { user = "1000", cwd = "/" }).output)
+    local stranger = { user = traits.only("other_users", "1000"), cwd = "/" }
+    assert.equal("hello", box:execute("curl -s " .. server.url .. "/hello", stranger).output)
   end)
 
   support.it("refuses ambiguous requests and another Host, and passes on one request only", function()
@@ -148,7 +150,7 @@ describe("egress", function()
     local box <close> = must(moonpit.sandbox(container))
     box.context:channel({}).connection:fail("it was cut")
     assert.equal("hello", curl(box, server.url .. "/hello"))
-    must(must(container:stop()):start())
+    if traits.has("restarts") then must(must(container:stop()):start()) end
     assert.equal("hello", curl(box, server.url .. "/hello"))
     local peer <close> = Daemon.lua(([[
       local client = moonpit.connect()
@@ -159,7 +161,7 @@ describe("egress", function()
     assert.equal(("hello"):rep(20), curl(box, ("'%s/hello?[1-20]'"):format(server.url)))
     box:close()
     local plain = support.fails("UnsupportedError", moonpit.sandbox(container, { channel = "plain" }))
-    assert.matches("egress needs the guest", plain.message)
+    assert.matches(traits.has("plain_channel") and "egress needs the guest" or "no plain channel", plain.message)
     peer:kill()
     local found <close> = must(moonpit.sandbox(must(provisioner:find(container.name))))
     assert.equal("hello", curl(found, server.url .. "/hello"))

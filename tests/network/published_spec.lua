@@ -25,7 +25,7 @@ print(found:endpoint(8002).host, found:endpoint(8001, { advertise = "::1" }).url
 ]]
 
 describe("published ports", function()
-  support.it("are bound on loopback, and found by another client", function()
+  support.needing("private_engines").it("are bound on loopback, and found by another client", function()
     if support.shell("id -u") ~= "0\n" then return pending("a private Docker needs root") end
     local scratch <close> = support.scratch()
     support.write_file(scratch.path .. "/script.lua", ON_A_BRIDGE)

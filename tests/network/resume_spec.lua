@@ -1,4 +1,5 @@
 local moonpit = require "moonpit"
+local outside = require "tests.support.outside"
 local support = require "tests.support"
 
 local must = support.must
@@ -15,7 +16,7 @@ describe("a sandbox with egress", function()
     assert.is_nil(none)
     assert.matches("egress", err.message)
     local forks <close> = must(moonpit.fork(client, state, { spec = { egress = egress } }))
-    assert.equal("none", forks[1].container.state.details.HostConfig.NetworkMode)
+    assert.is_true(outside.settings(forks[1].container).isolated)
     assert.matches("403.*egress.deny has a.test", forks[1]:execute("wget -O- http://a.test/ 2>&1").output)
   end)
 end)

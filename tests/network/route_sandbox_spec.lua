@@ -53,7 +53,7 @@ describe("a route, from a sandbox", function()
     assert.equal("deny", log[#log].verdict)
     for place, content in pairs {
       container = box:execute("env; cat seen /proc/[0-9]*/environ /proc/[0-9]*/cmdline").output,
-      engine = json.encode(client.backend.api:get("/containers/" .. box.container.id .. "/json")),
+      engine = json.encode(client.backend:inspect(box.container.id).details),
       state = json.encode(support.must(box:state())),
       log = json.encode(log),
       events = require("pl.pretty").write(events),

@@ -1,12 +1,14 @@
 local moonpit = require "moonpit"
+local outside = require "tests.support.outside"
 local owned = require "tests.support.owned"
 local support = require "tests.support"
 local text = require "moonpit.base.text"
+local traits = require "tests.support.traits"
 
 local must, fails = support.must, support.fails
 
 local FINGERPRINT = "agent-container-sandbox.spec-fingerprint"
-local LIMITS = { Memory = 2 << 30, MemorySwap = 2 << 30, NanoCpus = 1000000000, PidsLimit = 512 }
+local LIMITS = { memory = 2 << 30, cpus = 1, pids = 512 }
 local PYTHON_TEXT = '{"cap_add":[],"cap_drop_all":true,"cpus":%s,"image":"moonpit-test/busybox","labels":{},'
   .. '"max_lifetime_seconds":3600,"mem_limit":"2g","network_mode":"none","no_new_privileges":true,"pids_limit":512,'
   .. '"volumes":{},"working_dir":"/workspace"}'
@@ -80,14 +82,19 @@ describe("get_or_create", function()
     local container = must(provisioner:get_or_create(spec))
     assert.equal(container.id, must(provisioner:get_or_create(spec)).id)
     assert.same({ "env", "mem_limit" }, refused("different_spec", provisioner, other))
-    for _, step in ipairs { { "pause", "paused" }, { "unpause" }, { "stop", "exited" } } do
-      must(container[step[1]](container))
+    local function refused_while(status)
       fails("SpecMismatchError", provisioner:get_or_create(other))
-      if step[2] then
-        assert.equal(step[2], fails("ContainerNotRunningError", provisioner:get_or_create(spec)).status)
-        assert.equal(step[2], must(container:reload()).status)
-      end
+      assert.equal(status, fails("ContainerNotRunningError", provisioner:get_or_create(spec)).status)
+      assert.equal(status, must(container:reload()).status)
     end
+    if traits.has("restarts") then
+      must(container:pause())
+      refused_while("paused")
+      must(container:unpause())
+      fails("SpecMismatchError", provisioner:get_or_create(other))
+    end
+    outside.stop(client, container.id)
+    refused_while("exited")
   end)
 
   support.needing("live_updates").it("notices limits that were changed on the live container", function()
@@ -95,12 +102,12 @@ describe("get_or_create", function()
     local own <close> = owned.name(client)
     local provisioner, spec = moonpit.provisioner(client), spec_for(own.name)
     local container = must(provisioner:get_or_create(spec))
-    local changes = { PidsLimit = 9000, Memory = 1 << 30, MemorySwap = 1 << 30, NanoCpus = 500000000 }
-    client.backend.api:call("POST", "/containers/" .. container.id .. "/update", { json = changes })
-    assert.same({ "cpus", "mem_limit", "pids_limit" }, refused("drifted", provisioner, spec))
+    outside.resize(client, container.id, { pids = 9000, memory = 1 << 30, cpus = 0.5 })
+    local changed = { "cpus", "mem_limit", traits.only("own_pids_limit", "pids_limit") }
+    assert.same(changed, refused("drifted", provisioner, spec))
   end)
 
-  support.it("notices a tag that now means another image", function()
+  support.needing("image_store").it("notices a tag that now means another image", function()
     local client <close> = support.connect()
     local api, tag = client.backend.api, support.unique("moonpit-test/moving")
     local _ <close> = require("moonpit.base.tables").guard(function()
@@ -123,12 +130,12 @@ describe("get_or_create", function()
     local own <close> = owned.name(client)
     local provisioner, spec = moonpit.provisioner(client), spec_for(own.name)
     local first = must(provisioner:get_or_create(spec))
-    for _, action in ipairs { "stop", "pause" } do
+    for _, action in ipairs(traits.has("restarts") and { "stop", "pause" } or {}) do
       must(first[action](first))
       local again = must(provisioner:get_or_create(spec))
       assert.same({ first.id, "running" }, { again.id, again.status })
     end
-    assert.not_equal(first.id, must(provisioner:get_or_create(spec_for(own.name, { pids_limit = 9 }))).id)
+    assert.not_equal(first.id, must(provisioner:get_or_create(spec_for(own.name, { cpus = 0.5 }))).id)
     fails("NotFoundError", first:reload())
   end)
 end)

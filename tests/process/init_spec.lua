@@ -3,6 +3,7 @@ local commands = require "tests.support.commands"
 local moonpit = require "moonpit"
 local owned = require "tests.support.owned"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 
 local must, fails = support.must, support.fails
 local BUSYBOX = { spec = { image = support.BUSYBOX } }
@@ -152,18 +153,19 @@ describe("a sandbox's processes", function()
       local container = kind == "moonpit's"
           and must(moonpit.provisioner(client):provision { image = support.BUSYBOX, name = held.name })
         or owned.foreign(client, held.name)
+      local user = traits.only("other_users", "nobody")
       local starter <close> = Daemon.lua(([[
         local box = assert(moonpit.sandbox(assert(moonpit.provisioner(assert(moonpit.connect())):find(%q))))
-        local process = assert(box:spawn("echo heard; read x; echo unheard; cat", { user = "nobody" }))
+        local process = assert(box:spawn("echo heard; read x; echo unheard; cat", { user = %q }))
         assert(process:expect("heard\n"))
         assert(process:write("\n"))
         print("id=" .. process.id .. ".")
-        moonpit.sleep(600)]]):format(held.name))
+        moonpit.sleep(600)]]):format(held.name, user))
       local id = starter:await("id=(%x+)%.")
       starter:kill()
       local box <close> = must(moonpit.sandbox(container))
-      fails("NotFoundError", box:process(id))
-      local process = must(box:process(id, { user = "nobody" }))
+      if user then fails("NotFoundError", box:process(id)) end
+      local process = must(box:process(id, { user = user }))
       must(process:write("more\n"))
       assert.equal("unheard\nmore\n", must(process:expect("more\n")).output)
     end)

@@ -1,6 +1,8 @@
 local commands = require "tests.support.commands"
 local moonpit = require "moonpit"
+local outside = require "tests.support.outside"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 
 local output, fails = commands.output, commands.fails
 
@@ -111,7 +113,7 @@ describe("a command's end", function()
     support.in_sandbox(name, setting, function(box, client)
       local task <close> = commands.start(box, "sleep 20")
       commands.await_sleepers(box, "20", 1)
-      client.backend.api:call("DELETE", "/containers/" .. box.container.id, { query = { force = 1 } })
+      outside.remove(client, box.container.id)
       fails("SandboxGoneError", task:wait())
       fails("SandboxGoneError", box:execute("true"))
     end)
@@ -121,8 +123,9 @@ describe("a command's end", function()
     local task <close> = commands.start(box, "sleep 20")
     commands.await_sleepers(box, "20", 1)
     local container = support.must(moonpit.provisioner(client):find(box.container.name))
-    support.must(container:stop())
+    outside.stop(client, container.id)
     fails("SandboxGoneError", task:wait())
+    if not traits.has("restarts") then return support.fails("UnsupportedError", container:start()) end
     support.must(container:start())
     assert.equal("back\n", output(box, "echo back"))
   end)

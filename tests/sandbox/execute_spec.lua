@@ -1,6 +1,7 @@
 local commands = require "tests.support.commands"
 local moonpit = require "moonpit"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 
 local output, fails = commands.output, commands.fails
 local BOTH = { channels = support.BOTH_CHANNELS }
@@ -45,7 +46,7 @@ describe("execute", function()
     end
     fails("file_not_found", box:execute("touch /workspace/ran", { cwd = "missing" }))
     fails("not_a_directory", box:execute("touch /workspace/ran", { cwd = "/etc/passwd" }))
-    fails("permission_denied", box:execute("true", { cwd = "/root", user = 1000 }))
+    fails(traits.or_unsupported("other_users", "permission_denied"), box:execute("true", { cwd = "/root", user = 1000 }))
     assert.equal("", output(box, "ls"))
 
     assert.error_matches(function()
@@ -104,7 +105,8 @@ describe("execute", function()
     local result = box:execute("true")
     assert.equal(127, result.exit_code)
     assert.matches("the image has no shell", result.output)
-    assert.equal(2, box:execute({ box.container.state.details.Path }).exit_code) -- the guest's code for bad usage
+    local guest = box:download_files({ "/proc/1/cmdline" })[1].content:match("^[^\0]+")
+    assert.equal(2, box:execute({ guest }).exit_code) -- the guest's code for bad usage
   end)
 
   support.in_sandbox("streams output to the calling task as it comes", BOTH, function(box)

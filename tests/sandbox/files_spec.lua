@@ -1,6 +1,8 @@
 local files = require "tests.support.files"
 local moonpit = require "moonpit"
+local owned = require "tests.support.owned"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 
 local fails, must, octal, run = support.fails, support.must, files.octal, files.run
 
@@ -60,18 +62,11 @@ describe("the file tools", function()
 
   support.behaves("work in a running container that something else created", function()
     local client <close> = support.connect()
-    local name, api, provisioner = support.unique("foreign"), client.backend.api, moonpit.provisioner(client)
-    local body = { Image = support.BUSYBOX, Cmd = { "sleep", "120" }, WorkingDir = "/tmp", User = "1000" }
-    body.HostConfig, body.StopSignal = { NetworkMode = "none" }, "SIGKILL"
-    assert.equal(201, api:call("POST", "/containers/create", { query = { name = name }, json = body }).status)
-    local container = must(provisioner:find(name))
-    must(container:start())
-    do
-      local box <close> = must(moonpit.sandbox(container))
-      use_every_tool(box)
-      assert.equal("1000\n", run(box, "stat -c %u g/b.txt"))
-    end
-    must(provisioner:delete(container))
+    local own <close> = owned.name(client)
+    local container = owned.foreign(client, own.name, nil, { working_dir = "/tmp", user = 1000 })
+    local box <close> = must(moonpit.sandbox(container))
+    use_every_tool(box)
+    assert.equal("1000\n", run(box, "stat -c %u g/b.txt"))
   end)
 
   support.in_sandbox("leave /tmp as it is", { spec = { working_dir = "/tmp", user = "1000:1000" } }, function(box)
@@ -81,7 +76,7 @@ describe("the file tools", function()
     assert.equal("0 1777\n", run(box, "stat -c '%u %a' /tmp"))
   end)
 
-  support.behaves("write to a mounted file, and leave a mounted folder as it is", function()
+  support.needing("host_mounts").behaves("write to a mounted file, and leave a mounted folder as it is", function()
     local scratch <close> = support.scratch()
     files.on_host(scratch.path, "mkdir -m 700 private; echo old >file; chmod 666 file; chown 1234 private || true")
     local before = files.on_host(scratch.path, "stat -c '%u %a' private")
@@ -151,7 +146,7 @@ describe("the file tools", function()
     assert.equal("../kept", must(box:stat("d/c")).target)
     assert.is_true(must(box:stat("d/c", { follow = true })).is_dir)
     fails("not_a_directory", box:ls("d/b"))
-    fails("permission_denied", box:ls("/root", { user = "1000" }))
+    fails(traits.or_unsupported("other_users", "permission_denied"), box:ls("/root", { user = "1000" }))
 
     assert.is_false(must(box:mkdir("d")).created)
     fails("already_exists", box:mkdir("d/b"))

@@ -1,5 +1,6 @@
 local commands = require "tests.support.commands"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 
 local output = commands.output
 
@@ -10,8 +11,8 @@ print(libc.ptrace(16, 1, 0, 0), ctypes.get_errno())
 ]]
 -- Bounded, and it leaves its children behind to hold every slot.
 local FILL = [[
-import os, time
-for _ in range(100):
+import os, sys, time
+for _ in range(int(sys.argv[1])):
     try:
         if os.fork() == 0:
             time.sleep(600)
@@ -30,17 +31,18 @@ describe("a default sandbox", function()
     end
     assert.matches("\nNoNewPrivs:\t1\n", status)
     assert.matches("\nSigBlk:\t0+\n", status)
-    assert.equal("lo\n", output(box, "ls /sys/class/net"))
+    if traits.has("only_loopback") then assert.equal("lo\n", output(box, "ls /sys/class/net")) end
     assert.equal("127.0.0.1\n", output(box, [[python3 -c 'import socket; print(socket.gethostbyname("localhost"))']]))
     assert.equal("0\n1\n2\n3\n", output(box, { "ls", "/proc/self/fd" })) -- 3 is the listing's own
 
-    local quota = math.min(2, client.backend:info().NCPU) * 100000 // 1 | 0
+    local quota = math.min(2, client.backend:cpu_count() or 2) * 100000 // 1 | 0
+    local pids = traits.only("own_pids_limit", 512)
     local limits = box:execute("test -e /sys/fs/cgroup/cgroup.controllers").exit_code == 0
-        and { ["memory.max"] = 2 << 30, ["memory.swap.max"] = 0, ["pids.max"] = 512, ["cpu.max"] = quota .. " 100000" }
+        and { ["memory.max"] = 2 << 30, ["memory.swap.max"] = 0, ["pids.max"] = pids, ["cpu.max"] = quota .. " 100000" }
       or {
         ["memory/memory.limit_in_bytes"] = 2 << 30,
         ["memory/memory.memsw.limit_in_bytes"] = 2 << 30,
-        ["pids/pids.max"] = 512,
+        ["pids/pids.max"] = pids,
         ["cpu/cpu.cfs_quota_us"] = quota,
         ["cpu/cpu.cfs_period_us"] = 100000,
       }
@@ -57,7 +59,8 @@ describe("a default sandbox", function()
     for _, probe in ipairs { "cat /proc/1/fd/0", "echo x >/proc/1/fd/1", "cat /proc/1/mem", "cat /proc/$PPID/fd/0" } do
       assert.matches("Permission denied", box:execute(probe).output)
     end
-    assert.matches("Permission denied", box:execute("rm -f /.moonpit/*").output)
+    local refusal = traits.has("copied_guest") and "Permission denied" or "Read%-only file system"
+    assert.matches(refusal, box:execute("rm -f /.moonpit/*").output)
     assert.equal("1000\n", output(box, "cat /proc/self/oom_score_adj"))
     assert.equal(1, commands.sleepers(box, "800"))
   end)
@@ -99,9 +102,10 @@ describe("a default sandbox", function()
     end
   end)
 
-  support.in_sandbox("works while its process table is full", { spec = { pids_limit = 64 } }, function(box)
+  local slots = traits.has("own_pids_limit") and 64 or 512
+  support.in_sandbox("works while its process table is full", { spec = { pids_limit = slots } }, function(box)
     local full
-    local filler <close> = commands.start(box, { "python3", "-c", FILL }, {
+    local filler <close> = commands.start(box, { "python3", "-c", FILL, tostring(slots) }, {
       on_output = function()
         full = true
       end,
@@ -112,7 +116,7 @@ describe("a default sandbox", function()
     assert.is_true(commands.fails("too_many_processes", box:execute("true")).retryable)
     support.must(box:write("note", "written\n"))
     assert.equal("written\n", support.must(box:read("note")).content)
-    assert.is_true(support.must(box:kill_all()).killed > 50)
+    assert.is_true(support.must(box:kill_all()).killed > slots - 14)
     assert.equal(9, filler:wait().signal)
     assert.equal("written\n", output(box, "cat note"))
   end)

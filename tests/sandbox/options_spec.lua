@@ -1,6 +1,7 @@
 local commands = require "tests.support.commands"
 local moonpit = require "moonpit"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 
 local output, fails = commands.output, commands.fails
 local BOTH = support.BOTH_CHANNELS
@@ -67,9 +68,11 @@ describe("a sandbox", function()
   support.behaves("is not handed over when a verification fails", function()
     local client <close> = support.connect()
     support.fails("MissingPythonError", moonpit.managed(client, { image = support.BUSYBOX }, { verify_python = true }))
+    if not traits.has("plain_channel") then return end
     support.fails("MissingTimeoutError", moonpit.managed(client, { image = support.EMPTY }, { channel = "plain" }))
   end)
 
+  local user = traits.has("other_users") and 1000 or 0
   local seen
   local answers = {
     refuse = function()
@@ -84,7 +87,7 @@ describe("a sandbox", function()
       return request
     end,
     rewrite = function(request)
-      request.command, request.cwd, request.user = "echo $PWD $X $(id -u)", "/etc", 1000
+      request.command, request.cwd, request.user = "echo $PWD $X $(id -u)", "/etc", user
       request.env.X = "hooked"
       return request
     end,
@@ -103,7 +106,7 @@ describe("a sandbox", function()
     assert.matches("broken hook", fails("PolicyError", ask("raise")).message)
     fails("PolicyError", ask("forget"))
     fails("PolicyError", ask("spoil"))
-    assert.equal("/etc hooked 1000\n", ask("rewrite").output)
+    assert.equal(("/etc hooked %d\n"):format(user), ask("rewrite").output)
     assert.equal("", output(box, { "ls" }))
     assert.same({ command = { "ls" }, cwd = "/workspace", env = {}, timeout = 150, sandbox = box.id }, seen)
   end)

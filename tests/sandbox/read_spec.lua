@@ -1,5 +1,6 @@
 local files = require "tests.support.files"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 
 local fails, must = support.fails, support.must
 local PAGE = 500 << 10
@@ -65,6 +66,6 @@ describe("read", function()
     fails("is_directory", box:read("."))
     fails("invalid_path", box:read("loop"))
     fails("file_not_found", box:read("none"))
-    fails("permission_denied", box:read("small", { user = "1000" }))
+    fails(traits.or_unsupported("other_users", "permission_denied"), box:read("small", { user = "1000" }))
   end)
 end)

@@ -2,6 +2,7 @@ local moonpit = require "moonpit"
 local ports = require "tests.support.ports"
 local support = require "tests.support"
 local tables = require "moonpit.base.tables"
+local traits = require "tests.support.traits"
 
 local must, fails = support.must, support.fails
 
@@ -42,16 +43,18 @@ describe("a service", function()
     end
     must(provisioner:get_or_create(spec))
     assert.equal(1, count())
-    must(must(must(provisioner:find(spec.name)):stop()):start())
-    assert.equal(2, count())
-    must(container:stop())
-    client.backend:act(container.id, "start")
-    assert.equal(3, count())
+    if traits.has("restarts") then
+      must(must(must(provisioner:find(spec.name)):stop()):start())
+      assert.equal(2, count())
+      must(container:stop())
+      client.backend:act(container.id, "start")
+      assert.equal(3, count())
+    end
     local box <close> = must(moonpit.sandbox(must(container:reload())))
     must(box:kill_all())
     must(must(box:process("service")):wait(20))
     must(provisioner:get_or_create(spec))
-    assert.equal(4, count())
+    assert.equal(traits.has("restarts") and 4 or 2, count())
     fails("SpecMismatchError", provisioner:get_or_create { image = spec.image, name = spec.name })
     assert.same({ "spec.service" }, fails("incomplete_state", moonpit.resume(client, must(box:state()))).missing)
   end)
@@ -72,7 +75,7 @@ describe("a service", function()
       failure(moonpit.managed, { command = "echo waiting; sleep 99", ready_command = "sleep 99", ready_timeout = 1 })
     assert.same({ "waiting\n" }, { err.output, err.exit_code })
     assert.equal(127, failure(moonpit.managed, { command = { "absent" }, ready_port = 80 }).exit_code)
-    fails("no_service", provision(client, { image = support.EMPTY, service = true }))
+    fails(traits.or_unsupported("image_commands", "no_service"), provision(client, { image = support.EMPTY, service = true }))
     for _, wrong in ipairs { {}, "httpd", { command = {} }, { port = 80 }, { ready_timeout = 0.5 } } do
       assert.has_error(function()
         moonpit.spec { image = "a", service = wrong }
@@ -80,7 +83,7 @@ describe("a service", function()
     end
   end)
 
-  support.it("is the image's own command in its own folder, and meets the command hook", function()
+  support.needing("image_commands").it("is the image's own command in its own folder, and meets the command hook", function()
     local seen, image = {}, support.unique("moonpit-test/service")
     local client <close> = support.connect {
       policy = {

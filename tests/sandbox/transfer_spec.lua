@@ -78,15 +78,8 @@ describe("upload and download", function()
     assert.equal("", run(box, "find a ! -user 1000"))
   end)
 
-  local ON_A_VOLUME = {
-    channels = support.BOTH_CHANNELS,
-    policy = {
-      create = function(proceed, request)
-        request.body.Volumes = { ["/workspace"] = {} }
-        return proceed(request)
-      end,
-    },
-  }
+  local ON_A_VOLUME =
+    { channels = support.BOTH_CHANNELS, spec = { mounts = { { type = "volume", target = "/workspace" } } } }
   support.in_sandbox("keep a name of 255 bytes, as does every file tool", ON_A_VOLUME, function(box)
     local scratch <close>, name = support.scratch(), ("n"):rep(255)
     local path = "/workspace/" .. name .. "/" .. name

@@ -1,6 +1,7 @@
 local json = require "moonpit.base.json"
 local lfs = require "lfs"
 local moonpit = require "moonpit"
+local outside = require "tests.support.outside"
 local owned = require "tests.support.owned"
 local support = require "tests.support"
 local traits = require "tests.support.traits"
@@ -20,6 +21,22 @@ local function limit(box, old, new)
   return tonumber(output(box, ("cd /sys/fs/cgroup; cat %s 2>/dev/null || cat %s"):format(old, new)):match("^%S+"))
 end
 
+--- A sandbox with a lifetime of a few seconds, which grows if that ends before a slow engine has opened it.
+local function open_short_lived(client, name)
+  for _, lifetime in ipairs { 4, 15, 60 } do
+    local fields, box = { image = support.BUSYBOX, name = name, max_lifetime_seconds = lifetime }, nil
+    local began = moonpit.now()
+    local container, err = moonpit.provisioner(client):provision(fields)
+    if container then
+      box, err = moonpit.sandbox(container)
+    end
+    if box then return box end
+    assert.is_true(moonpit.now() - began >= lifetime, tostring(err))
+    if container then client.backend:remove(container.id) end
+  end
+  error("no sandbox lived until it was open")
+end
+
 describe("a spec's fields", function()
   support.in_sandbox("are hardened by default", { channels = support.BOTH_CHANNELS }, function(box, client)
     assert.matches("^moonpit%-" .. ("%x"):rep(12) .. "$", box.container.name)
@@ -27,42 +44,46 @@ describe("a spec's fields", function()
     assert.same({ ("0"):rep(16), ("0"):rep(16) }, { status(box, "CapEff"), status(box, "CapBnd") })
     assert.equal("1", status(box, "NoNewPrivs"))
     assert.equal("/workspace", output(box, "pwd"))
-    assert.equal("lo", output(box, "sed -n 's/^ *\\([^ ]*\\):.*/\\1/p' /proc/net/dev"))
+    if traits.has("only_loopback") then
+      assert.equal("lo", output(box, "sed -n 's/^ *\\([^ ]*\\):.*/\\1/p' /proc/net/dev"))
+    end
+    assert.is_true(outside.settings(box.container).isolated)
     assert.matches("localhost", output(box, "getent hosts localhost"))
     assert.equal(2 << 30, limit(box, "memory/memory.limit_in_bytes", "memory.max"))
-    assert.equal(2 << 30, box.container.state.details.HostConfig.MemorySwap)
-    assert.equal(math.min(2, client.backend:info().NCPU) * 100000, limit(box, "cpu/cpu.cfs_quota_us", "cpu.max"))
-    assert.equal(512, limit(box, "pids/pids.max", "pids.max"))
+    if traits.has("host_config") then assert.equal(2 << 30, box.container.state.details.HostConfig.MemorySwap) end
+    assert.equal(math.min(2, client.backend:cpu_count() or 2) * 100000, limit(box, "cpu/cpu.cfs_quota_us", "cpu.max"))
+    assert.equal(traits.only("own_pids_limit", 512), limit(box, "pids/pids.max", "pids.max"))
     assert.equal("3600", box.container.labels["moonpit.lifetime"])
   end)
 
   local spec = {
     mem_limit = "128MiB",
     cpus = 0.25,
-    pids_limit = 77,
+    pids_limit = traits.only("own_pids_limit", 77),
     cap_add = { "CHOWN", "cap_kill" },
     env = { GREETING = "a=b é\n." },
     user = "1000:1001",
     read_only = true,
     working_dir = "/work",
-    tmpfs = { "/work", ["/small"] = "size=1m,noexec" },
+    tmpfs = { "/work", ["/small"] = traits.has("tmpfs_options") and "size=1m,noexec" or "size=1m" },
     shm_size = "3m",
-    runtime = "runc",
-    devices = { "/dev/zero:/dev/nothing:r" },
+    runtime = traits.only("builtin_runtimes", "runc"),
+    devices = traits.only("devices", { "/dev/zero:/dev/nothing:r" }),
     labels = { team = "🌙", ["created-by"] = "me", ["moonpit.format"] = "9", ["moonpit.helper"] = "1" },
   }
   support.in_sandbox("are in force when set", { spec = spec }, function(box)
     assert.equal(128 << 20, limit(box, "memory/memory.limit_in_bytes", "memory.max"))
     assert.equal(25000, limit(box, "cpu/cpu.cfs_quota_us", "cpu.max"))
-    assert.equal(77, limit(box, "pids/pids.max", "pids.max"))
+    assert.equal(spec.pids_limit, limit(box, "pids/pids.max", "pids.max"))
     assert.equal(0x21, tonumber(status(box, "CapBnd"), 16))
     assert.equal("a=b é\n. 1000:1001", output(box, 'echo "$GREETING" $(id -u):$(id -g)'))
     assert.matches("Read%-only", box:execute("touch /x").output)
     assert.equal(traits.has("read_only_tmp") and 1 or 0, box:execute("touch /tmp/x").exit_code)
-    assert.equal("1000:1001", output(box, "cp /bin/true . && ./true && stat -c %u:%g ."))
-    assert.equal(126, box:execute("cp /bin/true /small && /small/true").exit_code)
+    local owner = traits.has("owned_working_dir") and "1000:1001" or "0:0"
+    assert.equal(owner, output(box, "cp /bin/true . && ./true && stat -c %u:%g ."))
+    assert.equal(traits.has("tmpfs_options") and 126 or 0, box:execute("cp /bin/true /small && /small/true").exit_code)
     assert.equal("65536 1024 3072", output(box, "echo $(df -k --output=size /work /small /dev/shm | tail -n 3)"))
-    assert.equal("\0\0", output(box, "head -c 2 /dev/nothing"))
+    if spec.devices then assert.equal("\0\0", output(box, "head -c 2 /dev/nothing")) end
     local labels = box.container.labels
     assert.same(
       { "🌙", "agent-container-sandbox", "1" },
@@ -74,15 +95,15 @@ describe("a spec's fields", function()
   local loose = { no_new_privileges = false, cap_drop_all = false, seccomp = "unconfined" }
   loose.mem_limit, loose.cpus, loose.pids_limit, loose.max_lifetime_seconds = false, false, false, false
   support.in_sandbox("remove a limit when false", { spec = loose }, function(box)
-    local config = box.container.state.details.HostConfig
-    assert.same({ 0, 0 }, { config.Memory, config.NanoCpus })
+    assert.same({ memory = 0, cpus = 0, isolated = true }, outside.settings(box.container))
     assert.is_nil(limit(box, "pids/pids.max", "pids.max"))
     assert.not_equal(0, tonumber(status(box, "CapEff"), 16))
     assert.equal("none", box.container.labels["moonpit.lifetime"])
-    assert.same({ "seccomp=unconfined" }, config.SecurityOpt)
+    if not traits.has("host_config") then return end
+    assert.same({ "seccomp=unconfined" }, box.container.state.details.HostConfig.SecurityOpt)
   end)
 
-  support.it("reach the create request where this machine cannot honour them", function()
+  support.needing("host_config").it("reach the create request where this machine cannot honour them", function()
     local sent
     local function create(_, request)
       sent = request.body.HostConfig
@@ -101,7 +122,7 @@ describe("a spec's fields", function()
     assert.equal(-1, config({ pids_limit = false }).PidsLimit)
   end)
 
-  support.it("mount host folders, re-owning none, and take a seccomp profile", function()
+  support.needing("host_mounts").it("mount host folders, re-owning none, and take a seccomp profile", function()
     local folder <close> = support.scratch()
     local client <close> = support.connect()
     local open, shut, profile = folder.path .. "/open", folder.path .. "/a:b", folder.path .. "/profile.json"
@@ -129,10 +150,11 @@ describe("a spec's fields", function()
 
   support.it("make a missing working directory for the user, and leave one that exists", function()
     local client <close> = support.connect()
-    for folder, owner in pairs { ["/srv/new/é"] = "65534:65534", ["/tmp"] = "0:0" } do
+    local its_owner = traits.has("owned_working_dir") and "65534:65534" or "0:0"
+    for folder, owner in pairs { ["/srv/new/é"] = its_owner, ["/tmp"] = "0:0" } do
       local fields = { image = support.BUSYBOX, user = "nobody", working_dir = folder }
       local box <close> = support.must(moonpit.managed(client, fields))
-      assert.equal(folder .. " " .. owner, output(box, "echo $PWD $(stat -c %u:%g .)"))
+      assert.equal(folder .. " " .. owner, output(box, "touch mine && echo $PWD $(stat -c %u:%g .)"))
     end
     support.fails("unknown_user", moonpit.managed(client, { image = support.BUSYBOX, user = "stranger" }))
   end)
@@ -143,7 +165,7 @@ describe("a spec's fields", function()
     local provisioner, fields = moonpit.provisioner(client), { image = support.EMPTY, name = own.name, cpus = 4000 }
     local container = support.must(provisioner:get_or_create(fields))
     local clamped = traits.has("clamped_cpus")
-    assert.equal((clamped and client.backend:info().NCPU or 4000) * 1e9, container.state.details.HostConfig.NanoCpus)
+    assert.equal(clamped and client.backend:info().NCPU or 4000, outside.settings(container).cpus)
     assert.equal(clamped, table.concat(client.logged):find("cpus = 4000 is more than") ~= nil)
     assert.equal(provisioner:fingerprint(fields), container.labels["agent-container-sandbox.spec-fingerprint"])
     assert.equal(container.id, support.must(provisioner:get_or_create(fields)).id)
@@ -152,12 +174,10 @@ describe("a spec's fields", function()
   support.it("end the container with its lifetime, however busy it is", function()
     local client <close> = support.connect()
     local own <close> = owned.name(client)
-    local fields = { image = support.BUSYBOX, name = own.name, max_lifetime_seconds = 4 }
-    local container = support.must(moonpit.provisioner(client):provision(fields))
-    local box <close> = support.must(moonpit.sandbox(container))
+    local box <close> = open_short_lived(client, own.name)
     local err = support.fails("SandboxGoneError", nil, box:execute("while :; do echo .; sleep 0.1; done").error)
     assert.matches("lifetime", err.message)
-    assert.equal("exited", container:reload().status)
-    assert.equal("running", container:start().status)
+    assert.equal("exited", box.container:reload().status)
+    if traits.has("restarts") then assert.equal("running", box.container:start().status) end
   end)
 end)

@@ -25,7 +25,18 @@ local function volume_at(state, target)
 end
 
 describe("mounts", function()
-  support.behaves("are binds, tmpfs and volumes that go with their sandbox", function()
+  local with_binds = support.needing("host_mounts")
+
+  local own = { { type = "tmpfs", target = "/t", size = "1m" }, { type = "volume", target = "/workspace" } }
+  local setting = { spec = { mounts = own, user = "1000:1000", read_only = true } }
+  support.in_sandbox("give room to write under a read-only root", setting, function(box)
+    must(box:write("big", ("x"):rep(2 << 20)))
+    must(box:write("/t/small", "x"))
+    fails("no_space", box:write("/t/big", ("x"):rep(2 << 20)))
+    fails("read_only", box:write("/big", ""))
+  end)
+
+  with_binds.behaves("are binds, tmpfs and volumes that go with their sandbox", function()
     local folder <close> = workspaces.folder("mkdir b v; echo bound >b/f; echo kept >v/f; chmod 755 .")
     local client <close> = support.connect()
     local mounts = {
@@ -109,7 +120,7 @@ describe("mounts", function()
     assert.not_equal(fingerprint(nil, { mount_inside = "nfs" }), fingerprint(nil, { cap_add = { "SYS_ADMIN" } }))
   end)
 
-  support.it("cannot bring an engine's socket in, in any disguise", function()
+  with_binds.it("cannot bring an engine's socket in, in any disguise", function()
     local folder <close> = workspaces.folder("mkdir run other; ln -s run link")
     local client <close> = support.connect()
     function client.backend.engine_sockets()
@@ -132,7 +143,7 @@ describe("mounts", function()
     must(admit(disguised(folder.path .. "/other")))
   end)
 
-  support.it("need the strict policy's approval", function()
+  with_binds.it("need the strict policy's approval", function()
     local folder <close> = workspaces.folder("mkdir ok no; ln -s no link")
     local ok, link = folder.path .. "/ok", folder.path .. "/link"
     local options = { images = { support.DEBIAN }, mounts = { [ok] = "ro", [link] = "rw" } }
@@ -194,6 +205,8 @@ describe("mounts", function()
       assert.not_matches("hush", problem)
     end
     local folder <close> = workspaces.folder("echo hi >f; chmod 755 .")
-    assert.equal("hi\n", (program.run(folder.path, "moonpit exec --mount type=bind,src=.,dst=/s,ro cat /s/f")))
+    local output, said = program.run(folder.path, "moonpit exec --mount type=bind,src=.,dst=/s,ro cat /s/f")
+    if not traits.has("host_mounts") then return assert.matches("mounting the host's .* is not possible", said) end
+    assert.equal("hi\n", output)
   end)
 end)

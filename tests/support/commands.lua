@@ -2,7 +2,6 @@
 local assert = require "luassert"
 local moonpit = require "moonpit"
 local support = require "tests.support"
-local tables = require "moonpit.base.tables"
 
 local commands = {}
 
@@ -35,21 +34,6 @@ end
 --- A task that runs a command.
 function commands.start(box, command, options)
   return moonpit.task(box.execute, box, command, options)
-end
-
---- A running container that moonpit did not set up, as `foreign.container`, for a `<close>` variable.
-function commands.foreign(client, image, host_config)
-  local api, name = client.backend.api, support.unique("foreign")
-  local body = { Image = image, Cmd = { "sleep", "600" }, StopSignal = "SIGKILL" }
-  body.HostConfig = tables.merge({ NetworkMode = "none" }, host_config)
-  api:call("POST", "/containers/create", { query = { name = name }, json = body })
-  api:call("POST", "/containers/" .. name .. "/start")
-  local provisioner = moonpit.provisioner(client)
-  return setmetatable({ container = support.must(provisioner:find(name)) }, {
-    __close = function(foreign)
-      support.must(provisioner:delete(foreign.container))
-    end,
-  })
 end
 
 return commands

@@ -183,8 +183,7 @@ end
 --- `setting` may hold `spec`, `options`, `policy`, and `channels`, which is { "guest" } unless given.
 function support.in_sandbox(name, setting, body)
   for _, channel in ipairs(setting.channels or { "guest" }) do
-    local declare = channel == "plain" and support.needing("plain_channel") or support
-    declare.behaves(("%s on %s"):format(name, channel), function()
+    support.on(channel).behaves(("%s on %s"):format(name, channel), function()
       local client <close> = support.connect { policy = setting.policy }
       local spec = tables.merge({ image = support.DEBIAN }, setting.spec)
       local box <close> =
@@ -203,6 +202,11 @@ function support.needing(trait)
     busted.pending(("%s: needs %s, but %s"):format(name, trait, reason))
   end
   return { it = leave_out, behaves = leave_out, in_sandbox = leave_out }
+end
+
+--- The same for a test on one of the channels.
+function support.on(channel)
+  return channel == "plain" and support.needing("plain_channel") or support
 end
 
 support.BOTH_CHANNELS = { "guest", "plain" }

@@ -1,6 +1,6 @@
 -- Containers that a test makes outside a managed scope.
-local Api = require "moonpit.docker.api"
 local moonpit = require "moonpit"
+local outside = require "tests.support.outside"
 local support = require "tests.support"
 local tables = require "moonpit.base.tables"
 
@@ -17,17 +17,11 @@ function owned.name(client, name)
   return guard
 end
 
---- Starts a BusyBox container as another program would, and returns it as moonpit finds it.
-function owned.foreign(client, name, labels, host_config)
-  local body = {
-    Image = support.BUSYBOX,
-    Cmd = { "sleep", "600" },
-    StopSignal = "SIGKILL",
-    Labels = labels,
-    HostConfig = tables.merge({ NetworkMode = "none" }, host_config),
-  }
-  local response = client.backend.api:call("POST", "/containers/create", { query = { name = name }, json = body })
-  client.backend:act(Api.created_id(response), "start")
+--- Starts a container as another program would, and returns it as moonpit finds it. `fields` is as for
+--- `outside.create`, and its image is BusyBox unless given.
+function owned.foreign(client, name, labels, fields)
+  local id = outside.create(client, name, tables.merge({ image = support.BUSYBOX, labels = labels }, fields))
+  client.backend:act(id, "start")
   return support.must(moonpit.provisioner(client):find(name))
 end
 

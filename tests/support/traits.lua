@@ -2,22 +2,46 @@
 --
 --   support.needing("trait").it(...)             is left out, and listed as pending with the reason
 --   if traits.has("trait") then ... else ... end  asserts the other behaviour, which docs/compatibility.md states
+--   traits.only("trait", value)                   is the value, or else nil
+--   traits.or_unsupported("trait", failure)       is the failure to expect, or else "UnsupportedError"
 local moonpit = require "moonpit"
 
 local traits = {}
 
 -- For each trait, the engines that lack it and why. An engine is a family, or a family and a major version.
 local LACKING = {
-  anonymous_volume_drivers = { podman = "Podman takes a driver and options only for a volume that has a name" },
-  clamped_cpus = { podman = "Podman takes a limit above its CPU count, so there is nothing to clamp" },
+  anonymous_volume_drivers = {
+    podman = "Podman takes a driver and options only for a volume that has a name",
+    kubernetes = "a pod's volumes have no drivers",
+  },
+  builtin_runtimes = { kubernetes = "a cluster knows only the RuntimeClasses that it was given" },
+  clamped_cpus = {
+    podman = "Podman takes a limit above its CPU count, so there is nothing to clamp",
+    kubernetes = "a cluster has no one CPU count to clamp to",
+  },
+  copied_guest = { kubernetes = "a pod has the guest on a read-only mount" },
+  devices = { kubernetes = "a pod gets devices only from a device plugin" },
+  host_config = { kubernetes = "a pod is not described by a HostConfig" },
+  host_mounts = { kubernetes = "a pod mounts nothing of this machine's" },
+  image_commands = { kubernetes = "a cluster does not tell an image's own command" },
   image_names_as_given = { podman = "Podman adds the registry and the tag to an image's name" },
+  image_store = { kubernetes = "a cluster has no request that adds or tags an image" },
   live_updates = {
     podman4 = "Podman 4 has no request that changes a container's limits",
     podman5 = "Podman 5 does not record a changed CPU limit",
   },
+  only_loopback = { kubernetes = "an isolated pod keeps its interface, whose traffic is dropped" },
+  other_users = { kubernetes = "every call in a pod runs as the pod's user" },
+  own_pids_limit = { kubernetes = "only its node limits a pod's processes" },
+  owned_working_dir = { kubernetes = "a folder that is made for a pod is root's, and open to all" },
   plain_channel = { kubernetes = "a pod is reached only through the guest" },
+  private_engines = { kubernetes = "a run on a cluster starts no engine of its own" },
   read_only_tmp = { podman = "Podman puts a tmpfs on /tmp, /var/tmp and /run when the root is read-only" },
+  restarts = { kubernetes = "a pod cannot be paused, and one that has stopped never runs again" },
   runtime_choice = { podman = "Podman's Docker API always uses the engine's default runtime" },
+  self_removal = { kubernetes = "a pod that has ended stays until it is deleted" },
+  stats = { kubernetes = "the API server keeps no figures of a pod's use" },
+  tmpfs_options = { kubernetes = "a pod's tmpfs takes only a size and ro" },
 }
 
 --- A backend other than Docker's is a family by its name.
@@ -40,6 +64,14 @@ end
 
 function traits.has(name)
   return not traits.why_not(name)
+end
+
+function traits.only(name, value)
+  return traits.has(name) and value or nil
+end
+
+function traits.or_unsupported(name, failure)
+  return traits.only(name, failure) or "UnsupportedError"
 end
 
 return traits

@@ -1,6 +1,7 @@
 local files = require "tests.support.files"
 local moonpit = require "moonpit"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 
 local must, run = support.must, files.run
 
@@ -132,7 +133,7 @@ describe("confine", function()
     assert.equal("r\n", must(box:read("/tmp/grant/f")).content)
     run(owner, "ln -sfn /etc /tmp/grant")
     box.context:channel({}):close()
-    for _, options in ipairs { {}, { user = "4321" } } do
+    for _, options in ipairs { {}, traits.only("other_users", { user = "4321" }) } do
       outside(box:read("/etc/passwd", options))
       outside(box:read("/tmp/grant/passwd", options))
       assert.equal("r\n", must(box:read("/tmp/real/f", options)).content)

@@ -1,5 +1,6 @@
 local moonpit = require "moonpit"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 local workspaces = require "tests.support.workspaces"
 
 local fails, must, listing = support.fails, support.must, workspaces.listing
@@ -111,6 +112,7 @@ describe("a manifest", function()
       )
       assert.equal("4755 1234\n1777 0\n", box:execute("stat -c '%a %u' s /tmp").output)
     end
+    if not traits.has("other_users") then return end
     local own = { root = "/tmp", entries = { mine = { owner = "nobody" } } }
     must(box:apply(own, { user = "nobody" }))
     fails("missing_capability", box:apply(own, { user = "daemon" }))

@@ -1,10 +1,12 @@
 local json = require "moonpit.base.json"
 local moonpit = require "moonpit"
+local outside = require "tests.support.outside"
 local owned = require "tests.support.owned"
 local program = require "tests.support.program"
 local support = require "tests.support"
 local tables = require "moonpit.base.tables"
 local snapshots = require "tests.support.snapshots"
+local traits = require "tests.support.traits"
 
 local must, fails, run = support.must, support.fails, snapshots.run
 
@@ -39,10 +41,12 @@ end
 describe("moonpit.resume", function()
   with_state("takes the container as it is, or else restores it", {}, {}, function(client, state, it)
     assert.same({ "running", "newer\n" }, resumed(client, state))
-    must(it.container:pause())
-    assert.same({ "started", "newer\n" }, resumed(client, state))
-    must(it.container:stop())
-    assert.same({ "started", "newer\n" }, resumed(client, state))
+    if traits.has("restarts") then
+      must(it.container:pause())
+      assert.same({ "started", "newer\n" }, resumed(client, state))
+      must(it.container:stop())
+      assert.same({ "started", "newer\n" }, resumed(client, state))
+    end
     must(it.provisioner:delete(it.container))
     local racers = {}
     for index = 1, 2 do
@@ -57,13 +61,16 @@ describe("moonpit.resume", function()
     assert.equal(json.decode(state).snapshot.sha256, json.decode(must(box:state())).snapshot.sha256)
   end)
 
-  local restricted = { read_only = true, tmpfs = { ["/workspace"] = "size=8m" }, user = 1000, pids_limit = 33 }
+  local restricted = { read_only = true, tmpfs = { ["/workspace"] = "size=8m" }, user = 1000 }
+  restricted.pids_limit = traits.only("own_pids_limit", 33)
   local options = { max_output_size = 99, confine = { ["/usr"] = "read" } }
   with_state("keeps a restricted sandbox restricted", restricted, options, function(client, state, it)
     must(it.provisioner:delete(it.container))
     local box <close> = must(moonpit.resume(client, state))
-    local probe = "id -u; ls /sys/class/net; grep -E 'CapBnd|NoNewPrivs' /proc/self/status | cut -f2; cat note"
-    assert.equal("1000\nlo\n0000000000000000\n1\nsaved\n", run(box, probe))
+    local probe = "id -u; grep -E 'CapBnd|NoNewPrivs' /proc/self/status | cut -f2; cat note"
+    assert.equal("1000\n0000000000000000\n1\nsaved\n", run(box, probe))
+    assert.is_true(outside.settings(box.container).isolated)
+    if traits.has("only_loopback") then assert.equal("lo\n", run(box, "ls /sys/class/net")) end
     assert.matches("Read%-only", box:execute("touch /x").output)
     fails("FileError", box:read("/etc/passwd"))
     assert.equal(99, #box:execute("seq 1000").output)
@@ -72,13 +79,15 @@ describe("moonpit.resume", function()
   end)
 
   with_state("restores a tmpfs that stopping emptied", restricted, {}, function(client, state, it)
-    must(it.container:pause())
-    assert.same({ "started", "newer\n" }, resumed(client, state))
-    must(it.container:stop())
+    if traits.has("restarts") then
+      must(it.container:pause())
+      assert.same({ "started", "newer\n" }, resumed(client, state))
+    end
+    outside.stop(client, it.container.id)
     assert.same({ "restored", "saved\n" }, resumed(client, state))
   end)
 
-  support.it("never overwrites a workspace that outlived its container, and nor does a fork", function()
+  support.needing("host_mounts").it("never overwrites a workspace that outlived its container, and nor does a fork", function()
     local client <close> = support.connect()
     local folder <close> = support.scratch()
     local work <close> = support.scratch()
@@ -154,7 +163,7 @@ describe("moonpit.resume", function()
 
     local held <close> = owned.name(client)
     local stronger = must(it.provisioner:provision { image = support.DEBIAN, name = held.name, cap_add = { "CHOWN" } })
-    must(stronger:stop())
+    outside.stop(client, stronger.id)
     local redirected = tampered(state, function(decoded)
       decoded.container = stronger.id
     end)

@@ -3,6 +3,7 @@ local files = require "tests.support.files"
 local moonpit = require "moonpit"
 local support = require "tests.support"
 local tables = require "moonpit.base.tables"
+local traits = require "tests.support.traits"
 
 local must, run = support.must, files.run
 
@@ -75,7 +76,8 @@ describe("apply_patch", function()
     end
     local _, err = box:apply_patch(envelope("*** Update File: a\n-a\n@@\n-q"))
     assert.same({ "/workspace/a", 2, 4 }, { err.path, err.hunk, err.line })
-    support.fails("permission_denied", box:apply_patch(envelope(EVERYTHING), { user = "4321" }))
+    local refusal = traits.or_unsupported("other_users", "permission_denied")
+    support.fails(refusal, box:apply_patch(envelope(EVERYTHING), { user = "4321" }))
     assert.equal(before, run(box, SURVEY))
   end)
 
