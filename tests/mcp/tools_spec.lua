@@ -18,7 +18,8 @@ describe("the tools of moonpit mcp", function()
   end
 
   setup(function()
-    peer = mcp.start("--memory=100m", "--pids-limit=" .. pids, "--max-output=2k", "--timeout=90", "--checkpoints", "--expose")
+    local pids_flag = "--pids-limit=" .. pids
+    peer = mcp.start("--memory=100m", pids_flag, "--max-output=2k", "--timeout=90", "--checkpoints", "--expose")
     tools = peer.tools
   end)
 

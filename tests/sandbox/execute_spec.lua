@@ -46,7 +46,8 @@ describe("execute", function()
     end
     fails("file_not_found", box:execute("touch /workspace/ran", { cwd = "missing" }))
     fails("not_a_directory", box:execute("touch /workspace/ran", { cwd = "/etc/passwd" }))
-    fails(traits.or_unsupported("other_users", "permission_denied"), box:execute("true", { cwd = "/root", user = 1000 }))
+    local refusal = traits.or_unsupported("other_users", "permission_denied")
+    fails(refusal, box:execute("true", { cwd = "/root", user = 1000 }))
     assert.equal("", output(box, "ls"))
 
     assert.error_matches(function()

@@ -75,7 +75,8 @@ describe("a service", function()
       failure(moonpit.managed, { command = "echo waiting; sleep 99", ready_command = "sleep 99", ready_timeout = 1 })
     assert.same({ "waiting\n" }, { err.output, err.exit_code })
     assert.equal(127, failure(moonpit.managed, { command = { "absent" }, ready_port = 80 }).exit_code)
-    fails(traits.or_unsupported("image_commands", "no_service"), provision(client, { image = support.EMPTY, service = true }))
+    local refusal = traits.or_unsupported("image_commands", "no_service")
+    fails(refusal, provision(client, { image = support.EMPTY, service = true }))
     for _, wrong in ipairs { {}, "httpd", { command = {} }, { port = 80 }, { ready_timeout = 0.5 } } do
       assert.has_error(function()
         moonpit.spec { image = "a", service = wrong }
@@ -83,7 +84,8 @@ describe("a service", function()
     end
   end)
 
-  support.needing("image_commands").it("is the image's own command in its own folder, and meets the command hook", function()
+  local with_commands = support.needing("image_commands")
+  with_commands.it("is the image's own command in its own folder, and meets the command hook", function()
     local seen, image = {}, support.unique("moonpit-test/service")
     local client <close> = support.connect {
       policy = {
