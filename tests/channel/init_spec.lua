@@ -7,8 +7,8 @@ local traits = require "tests.support.traits"
 local output, fails = commands.output, commands.fails
 
 local GUEST_PID = [[cut -d' ' -f4 /proc/$PPID/stat]] -- a command's parent is its keeper
--- Kills the execs in the sandbox: they alone, beside PID 1, have their parent outside.
-local KILL_EXECS = [[ps -eo pid=,ppid= | while read pid parent; do [ $pid = 1 -o $parent != 0 ] || kill -9 $pid; done]]
+-- PID 1 and the execs, oldest first: they alone have their parent outside.
+local OUTSIDERS = [[ps -eo pid=,ppid= | grep ' 0$']]
 
 describe("channels", function()
   local with_users = support.needing("other_users")
@@ -44,7 +44,7 @@ describe("channels", function()
       output(second, "sleep 900 &")
     end
     support.eventually(function()
-      return output(box, "ps -eo ppid= | grep -cw 0") == "1\n"
+      return output(box, OUTSIDERS .. " | wc -l") == (traits.has("lifeline_channel") and "1\n" or "2\n")
     end)
     assert.equal(1, commands.sleepers(box, "900"))
   end)
@@ -64,7 +64,7 @@ describe("channels", function()
     local first <close> = commands.start(second, "echo once >>log; setsid sleep 901 & sleep 902")
     local other <close> = commands.start(second, "sleep 903")
     commands.await_sleepers(box, "90%d", 3)
-    output(box, KILL_EXECS)
+    output(box, OUTSIDERS .. " | tail -n 1 | { read pid _; kill -9 $pid; }")
     assert.is_true(fails("ProtocolError", first:wait()).retryable)
     fails("ProtocolError", other:wait())
     commands.await_sleepers(box, "90%d", 0)

@@ -3,6 +3,7 @@ local moonpit = require "moonpit"
 local owned = require "tests.support.owned"
 local program = require "tests.support.program"
 local support = require "tests.support"
+local traits = require "tests.support.traits"
 
 local must = support.must
 
@@ -29,7 +30,8 @@ describe("provisioner:list", function()
     local elapsed, left = moonpit.now() - began, container.expires_in
     assert.same({ "running", true }, { container.status, container.matches })
     assert.is_true(container.age >= 0 and container.age <= elapsed + 1)
-    assert.is_true(899 - elapsed <= left.at_least and left.at_least <= left.at_most and left.at_most <= 900)
+    local least = (traits.has("exact_uptime") and 899 or 898) - elapsed
+    assert.is_true(least <= left.at_least and left.at_least <= left.at_most and left.at_most <= 900)
     assert.is_false(listed({ image = support.BUSYBOX }).matches)
     assert.is_nil(listed().matches)
     assert.is_nil(must(container:reload()).expires_in)

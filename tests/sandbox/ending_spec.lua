@@ -111,8 +111,8 @@ describe("a command's end", function()
     local setting = { options = { lifeline = lifeline }, channels = support.BOTH_CHANNELS }
     local name = "by the container's removal is not a signal, " .. (lifeline and "with" or "without") .. " a lifeline,"
     support.in_sandbox(name, setting, function(box, client)
-      local task <close> = commands.start(box, "sleep 20")
-      commands.await_sleepers(box, "20", 1)
+      local task <close> = commands.start(box, "sleep 120")
+      commands.await_sleepers(box, "120", 1)
       outside.remove(client, box.container.id)
       fails("SandboxGoneError", task:wait())
       fails("SandboxGoneError", box:execute("true"))
@@ -120,8 +120,8 @@ describe("a command's end", function()
   end
 
   support.in_sandbox("by the container's stop is not 143", { options = { lifeline = false } }, function(box, client)
-    local task <close> = commands.start(box, "sleep 20")
-    commands.await_sleepers(box, "20", 1)
+    local task <close> = commands.start(box, "sleep 120")
+    commands.await_sleepers(box, "120", 1)
     local container = support.must(moonpit.provisioner(client):find(box.container.name))
     outside.stop(client, container.id)
     fails("SandboxGoneError", task:wait())

@@ -21,11 +21,13 @@ local LACKING = {
   },
   copied_guest = { kubernetes = "a pod has the guest on a read-only mount" },
   devices = { kubernetes = "a pod gets devices only from a device plugin" },
+  exact_uptime = { kubernetes = "a pod's times are cut to whole seconds" },
   host_config = { kubernetes = "a pod is not described by a HostConfig" },
   host_mounts = { kubernetes = "a pod mounts nothing of this machine's" },
   image_commands = { kubernetes = "a cluster does not tell an image's own command" },
   image_names_as_given = { podman = "Podman adds the registry and the tag to an image's name" },
   image_store = { kubernetes = "a cluster has no request that adds or tags an image" },
+  lifeline_channel = { kubernetes = "a pod's owner needs an exec too, since a kubelet logs what PID 1 says" },
   live_updates = {
     podman4 = "Podman 4 has no request that changes a container's limits",
     podman5 = "Podman 5 does not record a changed CPU limit",
