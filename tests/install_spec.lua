@@ -9,7 +9,7 @@ describe("an installed copy", function()
   local function sh(script)
     local prelude = [[
       set -eu; exec 2>&1; unset LUA_PATH LUA_CPATH LUA_PATH_5_4 LUA_CPATH_5_4
-      export MAKEFLAGS=-j$(nproc)
+      export MAKEFLAGS=-j$(nproc) CFLAGS=-O0
       [ "$(uname -m)" = aarch64 ] || export GUEST_CC_arm64=  # a guest that would not be run
       origin=$PWD; cd '%s'; prefix=$PWD/prefix
     ]]
@@ -57,12 +57,12 @@ describe("an installed copy", function()
       git -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit --quiet --message test
     ]]
     sh('sed "s|file:///path/to/moonpit|file://$PWD/moonpit|" moonpit/' .. ROCKSPEC .. " >moonpit-dev-1.rockspec")
-    sh(LUAROCKS:format "install moonpit-dev-1.rockspec")
+    sh(LUAROCKS:format "install moonpit-dev-1.rockspec CFLAGS=-O0")
     assert_runs_main_job()
   end)
 
   it("from a build that found no lua-cjson to link requires it instead", function()
-    sh 'make -C moonpit install PREFIX="$prefix" CJSON_LIBS= CFLAGS=-O0'
+    sh 'make -C moonpit install PREFIX="$prefix" CJSON_LIBS='
     assert.not_matches("cjson", sh "readelf -d prefix/lib/libmoonpit.so; cat prefix/lib/pkgconfig/moonpit.pc")
     sh 'echo "print(package.loaded.cjson ~= nil)" >which.lua'
     assert.equal("true\n", sh "prefix/bin/moonpit run which.lua")

@@ -115,7 +115,7 @@ function Container:stats()
 end
 
 for _, name in ipairs { "reload", "start", "stop", "pause", "unpause", "stats" } do
-  Container[name] = errors.typing_shortage(Container[name])
+  Container[name] = errors.typing_shortage(Container[name] --[[@as function]])
 end
 
 --- Raises a SandboxGoneError unless the container runs.

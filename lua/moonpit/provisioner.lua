@@ -252,7 +252,7 @@ function Provisioner:get_or_create(spec, options)
 end
 
 for _, name in ipairs { "provision", "fingerprint", "find", "list", "prune", "delete", "get_or_create" } do
-  Provisioner[name] = errors.typing_shortage(Provisioner[name])
+  Provisioner[name] = errors.typing_shortage(Provisioner[name] --[[@as function]])
 end
 
 return Provisioner

@@ -13,6 +13,7 @@ boot() {
   mount -n -o remount,bind,ro /sys
   in_memory /run
   export HOME=/run/home TMPDIR=/run/tmp
+  export GOGC=400 # Memory is cheaper here than the time that Go spends collecting it.
   mkdir "$HOME" "$TMPDIR"
   ip link set lo up
 }
