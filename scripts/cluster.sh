@@ -90,7 +90,7 @@ stop() {
     kill_holder || true
   fi
   within 60 remove_cgroups || die "cannot remove the cgroup $cgroup"
-  rm -rf --one-file-system "$dir"
+  remove_folder
 }
 
 with_private_cluster() {

@@ -83,7 +83,7 @@ stop() {
     kill_holder
   fi
   [[ $kind == podman ]] || within 20 remove_cgroups || die "cannot remove the cgroup $cgroup"
-  rm -rf --one-file-system "$dir"
+  remove_folder
 }
 
 with() {

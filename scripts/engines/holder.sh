@@ -67,6 +67,12 @@ remove_cgroups() {
   return 1
 } 2>/dev/null
 
+# On a disk that is told of each freed block, one rm would spend most of its time waiting.
+remove_folder() {
+  find "$dir" -mindepth 2 -xdev -type f -print0 | xargs --null --no-run-if-empty -n 100 -P 32 rm -f || true
+  rm -rf --one-file-system "$dir"
+}
+
 holder_gone() { ! find_holder; }
 kill_holder() { kill -KILL "$holder" && within 20 holder_gone; }
 
