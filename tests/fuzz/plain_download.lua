@@ -65,6 +65,7 @@ return {
     "dw\nfw/a\nhw/b>w/a",
     "hw>w",
     "dw\nlw/?",
+    "dw\nlw/?>?/?/?/?/?/?/?/?/?/?/?/?",
     "dw\ndw/?\nfw/?/a",
     "dw\nlw/?>a\nfw/?/../b",
   },

@@ -15,6 +15,7 @@ local PERMISSIONS = tonumber("777", 8)
 local TAR_OVERHEAD = 1 << 20
 local MAX_SEARCHED = 1 << 30
 local MAX_LINKS = 40
+local ELOOP = 40
 local REFUSALS = { ["read-only"] = "read_only", ["no space"] = "no_space", ["cannot overwrite"] = "already_exists" }
 
 ---@param channel moonpit.PlainChannel
@@ -74,7 +75,7 @@ end
 ---@return string path
 local function look(channel, path, links)
   local container, followed = channel.container, links or 0
-  if followed > MAX_LINKS then return nil, path end
+  if followed > MAX_LINKS then error(file_error.from_errno(ELOOP, path)) end
   if is_hidden(channel, path) then channel:unsupported("a transfer in a tmpfs") end
   local packed, below = split_for_engine(channel, path)
   local stat = container.client.backend:stat_path(container.id, packed)
