@@ -114,9 +114,7 @@ function Container:stats()
   end)
 end
 
-for _, name in ipairs { "reload", "start", "stop", "pause", "unpause", "stats" } do
-  Container[name] = errors.typing_shortage(Container[name] --[[@as function]])
-end
+errors.type_shortage_in(Container, "reload", "start", "stop", "pause", "unpause", "stats")
 
 --- Raises a SandboxGoneError unless the container runs.
 ---@param in_doubt boolean? a stream to it has just broken, so the engine's first word may be out of date

@@ -168,4 +168,13 @@ function errors.typing_shortage(action)
   end
 end
 
+--- The same for methods of a class.
+---@param class table
+---@param ... string
+function errors.type_shortage_in(class, ...)
+  for _, name in ipairs { ... } do
+    class[name] = errors.typing_shortage(class[name])
+  end
+end
+
 return errors

@@ -251,8 +251,6 @@ function Provisioner:get_or_create(spec, options)
   return self.client:perform("get_or_create", nil, get_or_create, self.client, spec, options)
 end
 
-for _, name in ipairs { "provision", "fingerprint", "find", "list", "prune", "delete", "get_or_create" } do
-  Provisioner[name] = errors.typing_shortage(Provisioner[name] --[[@as function]])
-end
+errors.type_shortage_in(Provisioner, "provision", "fingerprint", "find", "list", "prune", "delete", "get_or_create")
 
 return Provisioner

@@ -144,6 +144,21 @@ describe("an API server's #mock", function()
   end)
 end)
 
+support.it("a tether is claimed again when the first answer is lost", function()
+  local link, api, claims = {}, {}, 0
+  function api.stream()
+    return link
+  end
+  function link.listen(_, listener)
+    link.listener = listener
+  end
+  function link.send()
+    claims = claims + 1
+    if claims == 2 then link.listener.on_output("S\n", false) end
+  end
+  assert.is_true(require("moonpit.kubernetes.tether").claim(api, { details = pod() }).folder_is_shut)
+end)
+
 describe("choosing the backend", function()
   it("raises for an option that it would pass over, or a statement that it does not know", function()
     for message, options in pairs {

@@ -255,6 +255,6 @@ function Pool:__tostring()
   return ("pool of %s (%s)"):format(self.spec.image, self.closed and "closed" or self:ready() .. " ready")
 end
 
-Pool.acquire, Pool.wait = errors.typing_shortage(Pool.acquire), errors.typing_shortage(Pool.wait)
+errors.type_shortage_in(Pool, "acquire", "wait")
 
 return Pool

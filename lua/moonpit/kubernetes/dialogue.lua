@@ -35,17 +35,22 @@ end
 --- Says something, and waits for an answer that fits the pattern.
 ---@param words string
 ---@param pattern string
+---@param again number? seconds after which the words are said once more
 ---@return string? answer
 ---@return string? problem
-function Dialogue:ask(words, pattern)
+function Dialogue:ask(words, pattern, again)
   local deadline = loop.deadline(PATIENCE)
   self.link:send(words)
-  repeat
+  while true do
     local answer = self.heard:match(pattern)
     if answer then return answer end
     if self.ended then return nil, failures.words(self.complaints ~= "" and self.complaints or "its stream ended") end
-  until not loop.wait(self, deadline)
-  return nil, ("no answer in %d s"):format(PATIENCE)
+    local due = math.min(loop.deadline(again or PATIENCE), deadline)
+    if not loop.wait(self, due) then
+      if due == deadline or loop.now() < due then return nil, "no answer in time" end -- or in an outer limit's
+      self.link:send(words)
+    end
+  end
 end
 
 --- What the process prints before it ends.

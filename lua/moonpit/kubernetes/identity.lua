@@ -1,5 +1,6 @@
 -- How a pod carries a container's name and labels, which may hold more than Kubernetes allows in its own.
 local json = require "moonpit.base.json"
+local names = require "moonpit.spec.labels"
 local tables = require "moonpit.base.tables"
 local text = require "moonpit.base.text"
 
@@ -45,14 +46,15 @@ function identity.pod_name(name)
   return words .. "-x" .. text.sha256(name):sub(1, 16)
 end
 
---- Labels that Kubernetes takes are the pod's own, so that selectors find them. An annotation holds the rest.
+--- Labels that Kubernetes takes are the pod's own, so that selectors find them. An annotation holds the rest,
+--- and the nonce, since some network plugins pay for each distinct set of labels.
 ---@param name string
 ---@param labels table<string, string>
 ---@return table metadata
 function identity.metadata(name, labels)
   local native, other = {}, {}
   for key, value in pairs(labels) do
-    local home = is_label(key, value) and native or other
+    local home = key ~= names.NONCE and is_label(key, value) and native or other
     home[key] = value
   end
   local annotations = { [identity.NAME] = name, [identity.LABELS] = json.encode(other) }

@@ -13,13 +13,14 @@ local Tether = {}
 Tether.__index = Tether
 
 local CLAIM, HELD, FOLDER_SHUT, RELEASE = "C", "H", "S", "R"
+local CLAIM_AGAIN = 0.5 -- seconds; a runtime may connect stdin before stdout, and so lose the first answer
 
 ---@param dialogue moonpit.Dialogue
 ---@param word string
 ---@param answers string
 ---@return string
 local function ask(dialogue, word, answers)
-  local answer, problem = dialogue:ask(word, "([" .. answers .. "])\n")
+  local answer, problem = dialogue:ask(word, "([" .. answers .. "])\n", word == CLAIM and CLAIM_AGAIN or nil)
   if answer then return answer end
   local message = "the pod's guest did not answer (%s); check that its limits leave room for it, and retry"
   error(errors.SandboxGoneError(message:format(problem), { retryable = true }))

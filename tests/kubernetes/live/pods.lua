@@ -30,7 +30,7 @@ describe("a pod", function()
     local box <close> = must(moonpit.managed(client, tables.merge(SPEC, { user = 1000, env = env, read_only = true })))
     assert.equal(env.A, output(box, 'printf %s "$A"; test ! -e /var/run/secrets'))
     assert.same(env, client.backend:environment(box.container.state))
-    assert.matches("^[HS]\n[.\n]*$", space:kubectl("logs " .. box.container.name))
+    assert.matches("^[HS.\n]+$", space:kubectl("logs " .. box.container.name))
 
     local pod = space:get("pod " .. box.container.name).spec
     local resources = { limits = { cpu = "2", memory = "2147483648" }, requests = { cpu = "10m", memory = "33554432" } }
@@ -65,7 +65,7 @@ describe("a pod", function()
     assert.same({ container.id, own.name }, { found.id, found.name })
     assert.same(found.labels, tables.merge(found.labels, labels))
     local metadata = found.state.details.metadata
-    assert.equal("web", metadata.labels.team)
+    assert.same({ "web" }, { metadata.labels.team, metadata.labels["moonpit.nonce"] })
     fails("NotFoundError", provisioner:find(metadata.name))
 
     local patch = '{"spec":{"containers":[{"name":"sandbox","resources":{"limits":{"cpu":"1"}}}]}}'
