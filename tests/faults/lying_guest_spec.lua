@@ -192,6 +192,44 @@ describe("a guest that sends a byte at a time", function()
     assert.equal(("x"):rep(SIZE) .. ("y"):rep(SIZE // 4), box:download_files({ "a" })[1].content)
     assert(held < 3 * SIZE / 1024, held .. " KiB were held")
   end)
+
+  --- Calls `body(box)`, whose commands each write `bytes` in frames of one byte. Returns the bytes held for each.
+  local function cost_of(kind, bytes, body)
+    local held = 0
+    local function trickle(reply)
+      collectgarbage()
+      local before = collectgarbage("count")
+      for byte in bytes:gmatch(".") do
+        reply:say(kind, byte)
+        moonpit.sleep(0)
+      end
+      collectgarbage()
+      held = math.max(held, collectgarbage("count") - before)
+      reply:finish(("<BI4BBBi8i8i8"):pack(0, 0, 0, 0, 0, 0, kind == "DATA" and #bytes or 0, 0))
+    end
+    local box <close> = liar.sandbox { RUN = trickle }
+    body(box)
+    return held * 1024 / #bytes
+  end
+
+  support.it("costs as little for the end of a command's output", function()
+    local output = ("0123456789"):rep(SIZE // 40)
+    local cost = cost_of("DATA", output, function(box)
+      local kept = box:execute("true", { keep = "ends", max_output_size = #output - 1 }).output
+      local first, omitted, last = kept:match("^(%d+)\n%[%.%.%. (%d+) bytes omitted %.%.%.%]\n(%d+)$")
+      assert.same({ output:sub(1, #first), output:sub(-#last) }, { first, last })
+      assert.equal(#output, #first + tonumber(omitted) + #last)
+    end)
+    assert(cost < 4, cost .. " bytes were held for each")
+  end)
+
+  support.it("costs as little for a shell's state", function()
+    local dump = ("/kept\0A=%s\n\0\0%s\0\0"):format(("a"):rep(SIZE // 4), "022")
+    local cost = cost_of("STDERR", dump, function(box)
+      assert.equal("/kept", support.must(box:shell()).cwd)
+    end)
+    assert(cost < 4, cost .. " bytes were held for each")
+  end)
 end)
 
 describe("a guest that floods the host with connections", function()

@@ -52,7 +52,7 @@ local function run(shell, line, options)
     end,
     on_aside = function(bytes)
       size = size + #bytes
-      dump[#dump + 1] = size <= MAX_STATE and bytes or nil
+      if size <= MAX_STATE then text.collect(dump, bytes) end
     end,
   })
   local state = not result.timed_out and shell_state.parse(table.concat(dump))

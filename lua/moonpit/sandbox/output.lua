@@ -7,7 +7,8 @@ local text = require "moonpit.base.text"
 ---@field private head string[]
 ---@field private head_size integer
 ---@field private tail moonpit.Queue
----@field private tail_size integer
+---@field private crumbs string what follows the tail, and is too short for a slot of its own
+---@field private tail_size integer without the crumbs
 ---@field private tail_cap integer
 ---@field private received integer
 local Output = {}
@@ -19,8 +20,8 @@ local MARKER = "\n[... %d bytes omitted ...]\n"
 ---@param tail_cap integer bytes to keep from the end as well
 ---@return moonpit.Output
 function Output.new(cap, tail_cap)
-  local self =
-    { cap = cap, head = {}, head_size = 0, tail = Queue.new(), tail_size = 0, tail_cap = tail_cap, received = 0 }
+  local self = { cap = cap, head = {}, head_size = 0, received = 0 }
+  self.tail, self.crumbs, self.tail_size, self.tail_cap = Queue.new(), "", 0, tail_cap
   return setmetatable(self, Output)
 end
 
@@ -33,8 +34,10 @@ function Output:add(bytes)
     self.head_size = self.head_size + math.min(#bytes, room)
   end
   if self.tail_cap == 0 then return end
-  self.tail:push(bytes)
-  self.tail_size = self.tail_size + #bytes
+  self.crumbs = self.crumbs .. bytes
+  if #self.crumbs < text.CRUMB then return end
+  self.tail:push(self.crumbs)
+  self.tail_size, self.crumbs = self.tail_size + #self.crumbs, ""
   while self.tail_size - #self.tail:peek() >= self.tail_cap do
     self.tail_size = self.tail_size - #self.tail:pop()
   end
@@ -55,6 +58,7 @@ function Output:finish(total)
   for index = 1, self.tail:size() do
     pieces[index] = self.tail:pop()
   end
+  pieces[#pieces + 1] = self.crumbs
   local first, last =
     text.head(head, room - room // 2), text.tail(table.concat(pieces), math.min(room // 2, self.tail_cap))
   return first .. MARKER:format(total - #first - #last) .. last, true, total
