@@ -222,7 +222,7 @@ test-engines:
 	$(Q)scripts/test-engines.sh $(ENGINES)
 
 # Docker is there too, for the snapshots that go from one to the other.
-test-kubernetes:
+test-kubernetes: python-environment
 	@scripts/setup.sh test kubernetes
 	@$(MAKE) -s $(JOBS) all
 	$(Q)$(WITH_IMAGES) scripts/cluster.sh with scripts/test-kubernetes.sh $(SPEC)

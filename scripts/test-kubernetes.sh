@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Tests moonpit on the cluster that scripts/cluster.sh has set up. `make test-kubernetes` calls this inside that.
 #
-#   test-kubernetes.sh [SPEC...]   those, or else the behaviour suite and all that only a cluster does
+#   test-kubernetes.sh [SPEC...]   those, or else the behaviour suite, Python's, and all that only a cluster does
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
@@ -14,9 +14,14 @@ trap 'rm -f "$log"' EXIT
 mapfile -t behaviour < <(grep -v '^#' tests/behaviour.list)
 status=0
 # These wait for pods more than they compute.
-TEST_JOBS=$(($(nproc) + 4)) scripts/test.sh --quick tests/kubernetes/live/{endings,errors,pods,role}.lua \
+TEST_JOBS=$(($(nproc) + 4)) scripts/test.sh --quick tests/kubernetes/live/{endings,errors,pods,program,role}.lua \
   "${behaviour[@]}" | tee "$log" || status=1
 summaries=$(tail -n 1 "$log") failures=$(<build/failures.log)
+# The other Python tests need the Docker SDK's containers, or no engine at all.
+if ! scripts/python-test.sh --numprocesses 3 --dist loadfile tests/python/test_{conformance,deepagents,mcp}.py |
+  tee "$log"; then
+  status=1 failures+=$'\n'$(tail -n 30 "$log")
+fi
 scripts/test.sh --quick tests/kubernetes/live/node_loss.lua | tee "$log" || status=1
 [[ -z $failures ]] || echo "$failures" >>build/failures.log
 { echo "$summaries" && tail -n 1 "$log"; } | add_summaries

@@ -33,6 +33,8 @@ def pytest_configure(config):
         XDG_CONFIG_HOME=f"{home}/config",
         XDG_STATE_HOME=f"{home}/state",
     )
+    if backend := os.environ.get("TEST_BACKEND"):
+        os.environ.update(MOONPIT_BACKEND=backend, MOONPIT_ENFORCES=os.environ.get("TEST_KUBERNETES_ENFORCES", ""))
     sys.path.insert(0, str(SOURCE))
 
 

@@ -5,7 +5,10 @@ local moonpit = require "moonpit"
 local support = require "tests.support"
 local tables = require "moonpit.base.tables"
 
-local cluster = { SPEC = { image = support.BUSYBOX } }
+local cluster = {
+  SPEC = { image = support.BUSYBOX },
+  ROLE = support.read_file("docs/kubernetes.md"):match("```yaml\n(.-)```"),
+}
 
 local Namespace = {}
 Namespace.__index = Namespace
@@ -40,13 +43,19 @@ function Namespace:connect(options)
   return support.connect(tables.merge({ namespace = self.name }, options))
 end
 
---- A kubeconfig for a new service account, which has the Role of this name if one is given.
-function Namespace:kubeconfig_for(role)
+--- A new service account, which has the Role of this name if one is given.
+function Namespace:account(role)
   local account = support.unique("account")
   self:kubectl("create serviceaccount " .. account)
   if role then
     self:kubectl(("create rolebinding %s --role %s --serviceaccount %s:%s"):format(account, role, self.name, account))
   end
+  return account
+end
+
+--- A kubeconfig for such an account.
+function Namespace:kubeconfig_for(role)
+  local account = self:account(role)
   local config = json.decode(self:kubectl("config view --minify --flatten -o json"))
   config.users[1].user = { token = self:kubectl("create token " .. account):match("%S+") }
   config.preferences = nil

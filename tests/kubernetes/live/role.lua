@@ -7,7 +7,6 @@ local tables = require "moonpit.base.tables"
 
 local must = support.must
 
-local ROLE = support.read_file("docs/kubernetes.md"):match("```yaml\n(.-)```")
 local VERBS = { POST = "create", PATCH = "patch", DELETE = "delete" }
 
 --- Notes each request of a client as "VERB RESOURCE".
@@ -28,7 +27,7 @@ end
 support.it("the documented Role has just what is needed", function()
   local space <close> = cluster.namespace()
   local folder <close> = support.scratch()
-  space:create(ROLE)
+  space:create(cluster.ROLE)
   local options = { kubeconfig = space:kubeconfig_for("moonpit") }
   local client <close>, used = space:connect(options), {}
   local provisioner = moonpit.provisioner(client)
