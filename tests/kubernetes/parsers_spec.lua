@@ -1,4 +1,6 @@
+local Link = require "moonpit.kubernetes.link"
 local core = require "moonpit.core"
+local demultiplex = require "tests.support.demultiplex"
 local guarantees = require "moonpit.kubernetes.guarantees"
 local quantity = require "moonpit.kubernetes.quantity"
 local stream = require "tests.fuzz.pod_stream"
@@ -24,15 +26,15 @@ describe("a WebSocket", function()
   end)
 
   it("sorts messages by stream, joins fragments, answers pings, and passes a failure on", function()
-    assert.equal('"out" "err" clean 0', stream.demultiplex(stream.seeds[1], 3))
-    assert.equal('"abcd" "e" clean 1', stream.demultiplex(stream.seeds[2], 3))
-    assert.equal('"" "x" clean 0', stream.demultiplex(stream.seeds[3], 3))
+    assert.equal('"out" "err" clean 0', demultiplex(Link, stream.seeds[1], 3))
+    assert.equal('"abcd" "e" clean 1', demultiplex(Link, stream.seeds[2], 3))
+    assert.equal('"" "x" clean 0', demultiplex(Link, stream.seeds[3], 3))
   end)
 
   it("ends at a frame that no server may send", function()
     local frames = { "\x81\0", "\xC2\0", "\x82\x80", "\x80\0", "\2\0\x82\0", "\9\0", "\x89\126\0\126" }
     for _, frame in ipairs { "\x82\127\255\0\0\0\0\0\0\0", table.unpack(frames) } do
-      assert.matches("garbled", stream.demultiplex(frame .. "\x82\2\1a", 1))
+      assert.matches("garbled", demultiplex(Link, frame .. "\x82\2\1a", 1))
     end
   end)
 end)

@@ -1,13 +1,14 @@
 -- Limits on a cluster's configuration and on its answers.
 local Api = require "moonpit.kubernetes.api"
 local Entry = require "moonpit.kubernetes.config.entry"
+local Link = require "moonpit.kubernetes.link"
 local Scene = require "tests.limits.scene"
 local delivery = require "moonpit.kubernetes.delivery"
+local demultiplex = require "tests.support.demultiplex"
 local failures = require "moonpit.kubernetes.failures"
 local fake = require "tests.support.fake_guest"
 local json = require "moonpit.base.json"
 local kubeconfig = require "tests.support.kubeconfig"
-local pod_stream = require "tests.fuzz.pod_stream"
 
 local MIB = Scene.MIB
 
@@ -27,7 +28,7 @@ end
 local function is_heard(size)
   local start = '{"status":"Failure","message":"words","reason":"'
   local frame = (">BBs8"):pack(0x82, 127, "\3" .. start .. ("x"):rep(size - #start - 2) .. '"}')
-  return pod_stream.demultiplex(frame, 16384):find("words") ~= nil
+  return demultiplex(Link, frame, 16384):find("words") ~= nil
 end
 
 return {
