@@ -150,6 +150,24 @@ errors.OUT_OF_MEMORY = errors.SandboxError( ---@type any
 
 ---@param ok boolean
 ---@param ... any
+---@return boolean ok
+---@return any ...
+local function unless_shortage(ok, ...)
+  if not ok and ... == errors.NO_MEMORY then error(..., 0) end
+  return ok, ...
+end
+
+--- pcall for those who blame a failure on their input. A failed allocation is not its fault, and goes on up.
+---@param action function
+---@param ... any
+---@return boolean ok
+---@return any ...
+function errors.pcall(action, ...)
+  return unless_shortage(pcall(action, ...))
+end
+
+---@param ok boolean
+---@param ... any
 ---@return any ...
 local function settle_shortage(ok, ...)
   if ok then return ... end

@@ -65,10 +65,9 @@ end
 ---@return string? problem
 function json.decode(source, keeps_null)
   if source:find("\0", 1, true) then return nil, "it holds a NUL" end -- which lua-cjson takes for the end
-  local ok, value = pcall(function()
+  local ok, value = errors.pcall(function()
     return tidy(cjson.decode(source), keeps_null)
   end)
-  if not ok and value == errors.NO_MEMORY then error(value, 0) end
   if not ok then return nil, (tostring(value):gsub("^.-json[^:]*:%d+: ", "")) end
   return value
 end

@@ -1,5 +1,6 @@
 -- A pod, as the state of a container.
 local dates = require "moonpit.base.dates"
+local errors = require "moonpit.errors"
 local failures = require "moonpit.kubernetes.failures"
 local identity = require "moonpit.kubernetes.identity"
 
@@ -110,7 +111,7 @@ end
 ---@param now integer? by the server's clock
 ---@return moonpit.ContainerState
 function states.of(pod, now)
-  local ok, state = pcall(read, pod, now)
+  local ok, state = errors.pcall(read, pod, now)
   if not (ok and identity.split(state.id)) then error(failures.bad_answer("it does not describe a pod")) end
   return state
 end

@@ -115,15 +115,14 @@ end
 ---@param rule moonpit.Rule what the answer must be
 ---@return any
 function Policy:decide(name, request, rule)
-  local ok, answer, reason = pcall(self.stacks[name], request)
+  local ok, answer, reason = errors.pcall(self.stacks[name], request)
   if not ok then
-    if errors.is(answer) or answer == errors.NO_MEMORY then error(answer, 0) end
+    if errors.is(answer) then error(answer, 0) end
     refuse(name, ("the policy's %s hook failed, which refuses: %s"):format(name, tostring(answer)), answer)
   end
   if errors.is(reason) and not answer then error(reason) end
   if reason ~= nil and not answer then refuse(name, tostring(reason)) end
-  local checked, fits = pcall(rule.accepts, answer)
-  if fits == errors.NO_MEMORY then error(fits, 0) end
+  local checked, fits = errors.pcall(rule.accepts, answer)
   if not checked then refuse(name, ("the policy's %s hook gave a bad answer: %s"):format(name, tostring(fits))) end
   if not fits then
     local hint = answer == nil and "; did it forget to return proceed(request)?" or ""

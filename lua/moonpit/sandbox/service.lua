@@ -29,8 +29,7 @@ local function declared(container)
   end
   if not container.spec and container:inherits_labels() then return nil end
   local given = json.decode(labels[names.SERVICE])
-  local ok, valid = pcall(rules.SERVICE.accepts, given)
-  if valid == errors.NO_MEMORY then error(valid, 0) end
+  local ok, valid = errors.pcall(rules.SERVICE.accepts, given)
   if not (ok and valid and given) then return nil end
   return given == true and {} or given
 end

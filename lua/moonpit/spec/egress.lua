@@ -113,8 +113,7 @@ end
 ---@return moonpit.Egress?
 function egress.decode(recorded)
   local given = json.decode(recorded)
-  local checked, valid = pcall(egress.RULE.accepts, given)
-  if valid == errors.NO_MEMORY then error(valid, 0) end
+  local checked, valid = errors.pcall(egress.RULE.accepts, given)
   return checked and valid and not next(given.routes or {}) and egress.normalize(given) or nil
 end
 

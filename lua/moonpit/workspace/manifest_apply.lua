@@ -126,7 +126,7 @@ end
 ---@param resolver function
 ---@return string
 local function resolve_variable(name, resolver)
-  local ok, value, problem = pcall(resolver, name)
+  local ok, value, problem = errors.pcall(resolver, name)
   if not ok and errors.is(value) and value.unwinding then error(value, 0) end
   if ok and value ~= nil and check.environment.accepts { [name] = value } then return value end
   local message = "the function for the variable %s %s; correct it, and see this error's cause"

@@ -33,8 +33,8 @@ local function read_outline(given)
   if not (NAMES.accepts(given.withheld) and NAMES.accepts(given.env)) then return nil end
   local spec = tables.merge(given.spec)
   spec.env = nil
-  local ok, filtered = pcall(outline.of, spec) -- a field's rule may raise
-  if not (ok and pcall(specs.new, filtered.spec)) then return nil end
+  local ok, filtered = errors.pcall(outline.of, spec) -- a field's rule may raise
+  if not (ok and errors.pcall(specs.new, filtered.spec)) then return nil end
   tables.append(filtered.withheld, given.withheld)
   filtered.env = json.list(given.env)
   return filtered
@@ -128,7 +128,7 @@ function states.decode(encoded, sandbox_rules)
   if not (check.list_of(check.absolute_path).accepts(ephemeral) and NAMES.accepts(given.sandbox_env)) then
     error(malformed("a list in it is malformed"))
   end
-  local valid, options = pcall(check.options, given.options, sandbox_rules, "option")
+  local valid, options = errors.pcall(check.options, given.options, sandbox_rules, "option")
   if not valid or options.env then error(malformed("its options are malformed")) end
   return tables.merge(known, {
     id = given.container,
