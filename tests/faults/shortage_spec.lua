@@ -74,10 +74,10 @@ describe("a shortage", function()
     engine:shell("cc -shared -fPIC $(pkg-config --cflags lua5.4) tests/faults/rig/failing_allocator.c -o " .. library)
     support.write_file(folder .. "/leaks", "leak:strbuf_\n") -- lua-cjson drops its buffer when Lua raises
     local lenient = ("LSAN_OPTIONS=print_suppressions=0:suppressions=%s/leaks"):format(folder)
-    local plans = { "connect find task execute write download" }
+    local plans = { "connect find task pool execute write download" }
     if Engine.EXHAUSTIVE then
-      local others = " connect find reload task expect read ls glob grep diff snapshot restore"
-      plans = { table.concat(Calls.NAMES, " ") .. others, "managed", "sandbox", "close" }
+      local others = " connect find reload task pool expect read ls glob grep diff snapshot restore"
+      plans = { table.concat(Calls.NAMES, " ") .. others, "managed", "sandbox", "close", "acquire", "resume", "fork" }
     end
     local stride = Engine.EXHAUSTIVE and 1 or 7
     for _, names in ipairs(plans) do

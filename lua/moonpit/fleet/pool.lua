@@ -91,7 +91,7 @@ end
 ---@param place integer
 local function keep_filled(pool, place)
   local pause = 0.0
-  while true do
+  while not pool.closed do
     local _, err = errors.attempt(stock, pool, place)
     pause = err and math.min(math.max(pause * 2, FIRST_PAUSE), LONGEST_PAUSE) or HEAD_START
     if err then
@@ -201,10 +201,14 @@ function Pool.new(client, spec, options)
   settings.size, self.options, self.spares, self.keepers = nil, settings, {}, {}
   return client:perform("pool", nil, function()
     client:resolve(self.spec) -- a refusal is for the caller to hear, not for a task to retry
+    local guard <close> = tables.guard(function()
+      self:close()
+    end)
     client.pools[setmetatable(self, Pool)] = true
     for place = 1, self.size do
       self.keepers[place] = tasks.background(keep_filled, self, place)
     end
+    guard.action = nil
     return self
   end)
 end

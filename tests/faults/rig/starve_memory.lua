@@ -95,6 +95,27 @@ function OTHERS.close()
   return starve(other.close, other)
 end
 
+function OTHERS.resume()
+  local owner <close> = assert(moonpit.managed(client, SPEC))
+  return closing(starve(moonpit.resume, client, (assert(owner:state()))))
+end
+
+function OTHERS.fork()
+  return closing(starve(moonpit.fork, client, (assert(box:state())), { snapshot = snapshot }))
+end
+
+function OTHERS.pool()
+  local pool, err = closing(starve(moonpit.pool, client, SPEC, { size = 2 }))
+  assert(not next(client.pools), "a pool that nobody has goes on filling")
+  return pool, err
+end
+
+function OTHERS.acquire()
+  local pool <close> = assert(moonpit.pool(client, SPEC))
+  assert(pool:wait())
+  return closing(starve(pool.acquire, pool))
+end
+
 function OTHERS.task()
   local task <close> = moonpit.task(box.stat, box, "note")
   return starve(task.wait, task)
