@@ -3,7 +3,7 @@ local framing = require "moonpit.base.framing"
 
 --- These run inside the loop, so they must not wait or raise.
 ---@class moonpit.LinkListener
----@field on_output fun(bytes: string, is_stderr: boolean)
+---@field on_output fun(bytes: string, is_stderr: boolean) never with no bytes
 ---@field on_end fun(problem: string?)
 
 ---@class moonpit.Link
@@ -36,7 +36,7 @@ function Link:listen(listener)
     owed = owed + #header + length
     return length
   end, function(piece)
-    if not garbled then listener.on_output(piece, kind >= STDERR) end
+    if not garbled and piece ~= "" then listener.on_output(piece, kind >= STDERR) end
   end)
   local reader = {}
   function reader.on_data(bytes)
