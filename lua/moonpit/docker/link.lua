@@ -3,7 +3,7 @@ local framing = require "moonpit.base.framing"
 
 --- These run inside the loop, so they must not wait or raise.
 ---@class moonpit.LinkListener
----@field on_output fun(bytes: string, is_stderr: boolean) never with no bytes
+---@field on_output fun(bytes: string, is_stderr: boolean) `bytes` is never empty
 ---@field on_end fun(problem: string?)
 
 ---@class moonpit.Link

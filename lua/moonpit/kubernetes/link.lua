@@ -45,7 +45,7 @@ function Link:listen(listener)
     ended = true
     socket:close()
     local failure = failure_in(status)
-    if failure then listener.on_output(failure, true) end
+    if failure and failure ~= "" then listener.on_output(failure, true) end
     listener.on_end(problem)
   end
 
