@@ -153,7 +153,6 @@ end
 ---@param ... any
 ---@return any ...
 local function unpacked(stream, ok, ...)
-  if not ok and ... == errors.NO_MEMORY then error(..., 0) end
   if not ok then stream:reject("a malformed frame") end
   return ...
 end
@@ -164,7 +163,7 @@ end
 ---@param at integer?
 ---@return any ...
 function Stream:unpack(format, payload, at)
-  return unpacked(self, pcall(string.unpack, format, payload, at))
+  return unpacked(self, errors.pcall(string.unpack, format, payload, at))
 end
 
 local NOT_GRANTED = "is outside the working directory and its grants, or a link leads it there; "
